@@ -1,0 +1,26 @@
+"""The one interface through which solvers see X."""
+
+import abc
+
+import equinox as eqx
+from jaxtyping import Array, Float, Int
+
+
+class Design(eqx.Module):
+    """A matrix of n rows and p columns, however it is stored."""
+
+    @property
+    @abc.abstractmethod
+    def shape(self) -> tuple[int, int]: ...
+
+    @abc.abstractmethod
+    def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "n ..."]:
+        """X·coef. Products with Xᵀ are this function's transpose, which JAX derives."""
+
+    @abc.abstractmethod
+    def columns(self, index: Int[Array, "k"] | None = None) -> Float[Array, "k n"]:
+        """Some columns, or all, as the rows of a dense array."""
+
+    @abc.abstractmethod
+    def rows(self, index: Int[Array, "m"]) -> "Design":
+        """The matrix of some rows."""

@@ -1,0 +1,1 @@
+"""The optimiser lab: recorded runs, sweeps and curvature."""

@@ -1,0 +1,90 @@
+"""The losses of the Gaussian, binomial and Poisson families."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from regjax.arguments import require
+from regjax.losses.base import Loss
+from regjax.precision import epsilon
+
+Rows = Float[Array, "n"]
+
+
+class Squared(Loss):
+    """½(y − eta)²."""
+
+    quadratic = True
+
+    def value(self, y: Rows, eta: Rows) -> Rows:
+        return 0.5 * (y - eta) ** 2
+
+    def conjugate(self, y: Rows, slope: Rows) -> Rows:
+        return slope * (y + 0.5 * slope)
+
+
+class Logistic(Loss):
+    """log(1 + exp(eta)) − y·eta, less its least value. The target is a class, or a proportion in [0, 1]."""
+
+    classifies = True
+    can_separate = True
+
+    def value(self, y: Rows, eta: Rows) -> Rows:
+        return softplus(eta) - y * eta - entropy(y)
+
+    def mean(self, eta: Rows) -> Rows:
+        return jax.nn.sigmoid(eta)
+
+    def conjugate(self, y: Rows, slope: Rows) -> Rows:
+        mean = y + slope
+        return jnp.where(jnp.abs(mean - 0.5) <= 0.5 + 8 * epsilon(), entropy(y) - entropy(mean), jnp.inf)
+
+    def check(self, y: Rows) -> None:
+        super().check(y)
+        require("y", y, (y >= 0) & (y <= 1), "be two classes, or lie between 0 and 1, for the logistic loss")
+
+    def check_fittable(self, y: Rows) -> None:
+        if y.max() == 0 or y.min() == 1:
+            raise ValueError("y has only one class, and the logistic loss needs both")
+
+
+class Poisson(Loss):
+    """exp(eta) − y·eta, less its least value. The target is a count or a rate."""
+
+    can_separate = True
+
+    def value(self, y: Rows, eta: Rows) -> Rows:
+        return jnp.exp(eta) - y * eta + x_log_x(y) - y
+
+    def mean(self, eta: Rows) -> Rows:
+        return jnp.exp(eta)
+
+    def conjugate(self, y: Rows, slope: Rows) -> Rows:
+        mean = y + slope
+        return jnp.where(mean >= -8 * epsilon() * y, x_log_x(mean) - x_log_x(y) - slope, jnp.inf)
+
+    def check(self, y: Rows) -> None:
+        super().check(y)
+        require("y", y, y >= 0, "not be negative for the Poisson loss")
+
+    def check_fittable(self, y: Rows) -> None:
+        if y.max() == 0:
+            raise ValueError("y is zero in every row, and the Poisson loss needs a positive count")
+
+
+@jax.custom_jvp
+def softplus(eta: Rows) -> Rows:
+    """log(1 + exp(eta)). JAX's own differentiates through the logarithm, which loses the far tail and costs more."""
+    return jnp.maximum(eta, 0) + jnp.log1p(jnp.exp(-jnp.abs(eta)))
+
+
+softplus.defjvps(lambda tangent, _, eta: tangent * jax.nn.sigmoid(eta))
+
+
+def x_log_x(x: Rows) -> Rows:
+    """x·log(x), with value and derivative 0 at 0."""
+    return x * jnp.log(jnp.where(x > 0, x, 1))
+
+
+def entropy(probability: Rows) -> Rows:
+    return -x_log_x(probability) - x_log_x(1 - probability)

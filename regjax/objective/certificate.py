@@ -1,0 +1,100 @@
+"""The duality gap: a bound on how far the objective is above its minimum, whichever solver found the point."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
+
+from regjax.objective.gauge import Gauge
+from regjax.objective.newton_system import conjugate_gradients, preconditioner
+from regjax.objective.regulariser import Elastic, Mask, Regulariser
+from regjax.objective.risk import Point, Risk, RowRisk, Scalar
+
+DEFAULT_TOL = 1e-5
+MAX_FACTORISED = 2048
+
+
+class Certificate(eqx.Module):
+    """What can be proved about a point."""
+
+    objective: Scalar
+    gap: Scalar
+    """An upper bound on objective − minimum. NaN if the loss or the penalty states no conjugate."""
+    converged: Bool[Array, ""]
+    separated: Bool[Array, ""]
+    """Whether the unpenalised columns can lower the loss for ever, so that there is no minimiser."""
+
+
+def certify(
+    risk: Risk, regulariser: Regulariser, gauge: Gauge, x: Point, lam: Scalar, optimal: Array, free: int
+) -> Certificate:
+    """The certificate of x, where at most `free` columns go unpenalised and `optimal` is the gradient's verdict.
+
+    A dual point must be orthogonal to every unpenalised column. One Newton step on those columns makes it so, and
+    shrinking it towards zero then satisfies the penalised ones.
+    """
+    loose = (~regulariser.penalised | (lam == 0)) & (x > regulariser.lower) & (x < regulariser.upper)
+    if free == 1 and x.ndim == 1:
+        step, separated = jnp.where(loose[:1], intercept_step(risk, x), 0), jnp.zeros((), bool)
+    else:
+        step = free_step(risk, gauge, x, loose, min(free, MAX_FACTORISED))
+        separated = runs_away(risk, step)
+    gradient, loss_slack = risk.dual(x, step)
+    value = jnp.maximum(risk.value(x), 0) if not isinstance(risk, RowRisk) else risk.value(x)
+    objective = value + regulariser.smooth(x, lam) + regulariser.nonsmooth(x, lam)
+    gap = jnp.full((), jnp.nan, x.dtype)
+    if isinstance(regulariser, Elastic):
+        unpenalised = ~regulariser.penalised | (lam == 0)
+        gradient = jnp.where(unpenalised & (jnp.abs(gradient) <= 1e3 * gauge.floor(x)), 0, gradient)
+        shrink, slack = penalty_slack(regulariser, x, -gradient, lam, value)
+        # The dual point 0 is always feasible, and its gap is the objective.
+        gap = jnp.clip(loss_slack(shrink) + slack, 0, jnp.maximum(objective, 0))
+    return Certificate(objective, gap, optimal & ~separated, separated)
+
+
+def intercept_step(risk: Risk, x: Point) -> Scalar:
+    """Newton's step on the intercept alone."""
+    if not isinstance(risk, RowRisk):
+        return -risk.value_and_grad(x)[1][0]
+    eta = risk.predictor(x)
+    slope, curve = risk.slopes(eta)
+    curvature = jnp.sum(curve(jnp.ones_like(eta)))
+    return jnp.where(curvature > 0, -jnp.sum(slope) / curvature, 0)
+
+
+def free_step(risk: Risk, gauge: Gauge, x: Point, on: Mask, capacity: int) -> Point:
+    """Newton's step on the coordinates in `on`."""
+    gradient, product = risk.value_and_grad(x)[1], risk.hessian_product(x)
+    target = jnp.where(on & (jnp.abs(gradient) > gauge.floor(x)).any(where=on), -gradient, 0)
+    precondition = preconditioner(risk, gauge, x, on, jnp.zeros_like(x), capacity)
+    return conjugate_gradients(lambda v: jnp.where(on, product(v), 0), precondition, target, 20 + len(x) - capacity)
+
+
+def runs_away(risk: Risk, step: Point) -> Bool[Array, ""]:
+    """Whether Newton's step on the unpenalised columns still moves some row's predictor by about 1.
+
+    Near a minimiser that step vanishes. Along an exponential tail it stays at 1 however small the gradient has become.
+    """
+    if not isinstance(risk, RowRisk) or not risk.loss.can_separate:
+        return jnp.zeros((), bool)
+    return jnp.any((jnp.abs(risk.design.times(step)).T > 0.5) & (risk.weights > 0))
+
+
+def penalty_slack(penalty: Elastic, x: Point, pull: Point, lam: Scalar, loss: Scalar) -> tuple[Scalar, Scalar]:
+    """How far to shrink a dual point whose product with X is −`pull`, and the penalty's share of the gap then."""
+    l1, l2 = lam * penalty.l1, lam * penalty.l2
+    end = jnp.where(pull > 0, penalty.upper, penalty.lower)
+
+    def slack(pull: Point) -> Scalar:  # penalty(x) + conjugate(pull) − pull·x
+        surplus = jnp.abs(pull) - l1
+        best = jnp.where(l2 > 0, jnp.sign(pull) * surplus / jnp.where(l2 > 0, l2, 1), end)
+        best = penalty.clip(jnp.where(surplus > 0, best, 0))
+        terms = l1 * (jnp.abs(x) - jnp.abs(best)) + (x - best) * (0.5 * l2 * (x + best) - pull)
+        return jnp.sum(jnp.where(jnp.isinf(best), jnp.inf, terms))
+
+    # Only a coordinate that nothing else holds back needs shrinking, but a distant bound or a faint ridge is no help.
+    outward = (jnp.abs(pull) > l1) & (x != end)
+    shrink = jnp.min(jnp.where(outward, l1 / jnp.where(outward, jnp.abs(pull), 1), 1))
+    shrunk = slack(jnp.where(outward, jnp.clip(shrink * pull, -l1, l1), shrink * pull))
+    whole = slack(pull)
+    keep = whole <= shrunk + (1 - shrink) ** 2 * loss
+    return jnp.where(keep, 1, shrink), jnp.where(keep, whole, shrunk)

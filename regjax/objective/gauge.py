@@ -1,0 +1,46 @@
+"""What counts as a small gradient, so that no stopping rule depends on the data's units."""
+
+import dataclasses
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Int, ScalarLike
+
+from regjax.objective.regulariser import Regulariser
+from regjax.objective.risk import Point, Scalar
+from regjax.precision import epsilon
+
+
+class Gauge(eqx.Module):
+    """The sizes of things at the model with only an intercept."""
+
+    size: Point
+    """The root mean square of each working column."""
+    slope: Scalar
+    """The largest entry of the gradient, per unit of its column's size."""
+    curvature: Scalar
+    """The loss's mean second derivative."""
+    noise: Scalar
+    """The size of the terms that cancel in a gradient, apart from the coefficients' own."""
+
+    def floor(self, x: Point) -> Point:
+        """The rounding error of each entry of the gradient at x."""
+        return epsilon() * self.size * (4 * self.curvature * jnp.sum(jnp.abs(x) * self.size) + self.noise)
+
+    def threshold(self, regulariser: Regulariser, x: Point, gradient: Point, lam: Scalar, tol: ScalarLike) -> Point:
+        """The largest violation of each optimality condition that still counts as converged.
+
+        It is `tol` times lam, or times the gradient if that is smaller, as it can be under a ridge. At lam = 0 it is
+        `tol` times the null model's gradient. A column in small units gets a threshold in those units.
+        """
+        level = jnp.minimum(lam, jnp.max(jnp.where(regulariser.penalised, jnp.abs(gradient), 0)))
+        level = jnp.minimum(jnp.where(level > 0, level, jnp.inf), self.slope * self.size)
+        return jnp.maximum(jnp.maximum(tol * level, self.floor(x)), jnp.finfo(x.dtype).tiny)
+
+    def excess(self, regulariser: Regulariser, x: Point, gradient: Point, lam: Scalar, tol: ScalarLike) -> Point:
+        """Each violation as a multiple of its threshold."""
+        step = 1 / (self.curvature * jnp.max(self.size) ** 2)
+        return regulariser.violation(x, gradient, lam, step) / self.threshold(regulariser, x, gradient, lam, tol)
+
+    def take(self, index: Int[Array, "k"]) -> "Gauge":
+        return dataclasses.replace(self, size=self.size[index])

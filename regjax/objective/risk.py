@@ -1,0 +1,141 @@
+"""The data's part of the objective, from the rows themselves or from their Gram matrix."""
+
+import abc
+from collections.abc import Callable
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from regjax.design import Block, Design
+from regjax.losses import Loss
+from regjax.precision import matmul
+
+Point = Float[Array, "1+p ..."]
+"""The parameters in working units: the intercept, then one coefficient per column."""
+Scalar = Float[Array, ""]
+
+
+class Risk(eqx.Module):
+    """The weighted mean loss as a function of the parameters."""
+
+    @abc.abstractmethod
+    def value(self, x: Point) -> Scalar: ...
+
+    def value_and_grad(self, x: Point) -> tuple[Scalar, Point]:
+        return jax.value_and_grad(self.value)(x)
+
+    def hessian_product(self, x: Point) -> Callable[[Point], Point]:
+        return jax.linearize(jax.grad(self.value), x)[1]
+
+    @abc.abstractmethod
+    def hessian(self, x: Point, index: Int[Array, "k"] | None = None) -> Float[Array, "m m"]:
+        """The Hessian over all columns or those in `index`, with several outputs flattened."""
+
+    @abc.abstractmethod
+    def take(self, index: Int[Array, "k"] | None = None) -> "Risk":
+        """The risk over some columns, with the others at zero, laid out for many evaluations."""
+
+    @abc.abstractmethod
+    def dual(self, x: Point, step: Point) -> tuple[Point, Callable[[Array], Scalar]]:
+        """A dual point: the loss's slopes at x, moved to first order by `step`.
+
+        Returns Xᵀ of it, and the loss's share of the duality gap as a function of how far it is shrunk.
+        """
+
+
+class RowRisk(Risk):
+    """Any loss, evaluated on the rows."""
+
+    design: Design
+    loss: Loss
+    y: Float[Array, "n ..."]
+    weights: Float[Array, "n"]
+    offset: Float[Array, "n ..."] | None
+
+    def predictor(self, x: Point) -> Float[Array, "n ..."]:
+        eta = self.design.times(x)
+        return eta if self.offset is None else eta + self.offset
+
+    def total(self, eta: Float[Array, "n ..."]) -> Scalar:
+        if not self.loss.quadratic:
+            # A row of weight zero may be far out, where the loss overflows, and 0·∞ is NaN.
+            eta = jnp.where(self.weights > 0, eta.T, jnp.clip(eta.T, -60, 60)).T
+        return self.loss.total(self.y, eta, self.weights)
+
+    def value(self, x: Point) -> Scalar:
+        return self.total(self.predictor(x))
+
+    def slopes(self, eta: Float[Array, "n ..."]) -> tuple[Float[Array, "n ..."], Callable[[Array], Array]]:
+        """The gradient in the linear predictor, and the product with its Hessian."""
+        return jax.linearize(jax.grad(self.total), eta)
+
+    def hessian(self, x: Point, index: Int[Array, "k"] | None = None) -> Float[Array, "m m"]:
+        eta, columns = self.predictor(x), self.design.columns(index)
+        curve = self.slopes(eta)[1]
+        if x.ndim == 1:
+            curved = columns * curve(jnp.ones_like(eta)) if self.loss.by_row else jax.vmap(curve)(columns)
+            return matmul(curved, columns.T)
+        outputs = jnp.eye(x.shape[1], dtype=x.dtype)
+        curved = jax.vmap(lambda column: jax.vmap(lambda unit: curve(jnp.outer(column, unit)))(outputs))(columns)
+        size = len(columns) * len(outputs)
+        return jnp.einsum("iank,jn->iajk", curved, columns, precision="highest").reshape(size, size)
+
+    def take(self, index: Int[Array, "k"] | None = None) -> "RowRisk":
+        return RowRisk(Block.of(self.design, index), self.loss, self.y, self.weights, self.offset)
+
+    def on_rows(self, index: Int[Array, "m"]) -> "RowRisk":
+        """The risk of some rows, weighted so that a uniform draw of them is unbiased."""
+        weights = self.weights[index] * (len(self.weights) / len(index))
+        offset = None if self.offset is None else self.offset[index]
+        return RowRisk(self.design.rows(index), self.loss, self.y[index], weights, offset)
+
+    def dual(self, x: Point, step: Point) -> tuple[Point, Callable[[Array], Scalar]]:
+        eta = self.predictor(x)
+        slope, curve = self.slopes(eta)
+        # A step of one entry moves the intercept alone, which needs no pass over X.
+        slope += curve(self.design.times(step) if len(step) == len(x) else jnp.broadcast_to(step, eta.shape))
+
+        def slack(shrink: Array) -> Scalar:
+            counted = self.weights > 0
+            conjugate = self.loss.conjugate(self.y, (shrink * slope.T / jnp.where(counted, self.weights, 1)).T)
+            if conjugate is None:
+                return jnp.full((), jnp.nan, x.dtype)
+            return self.total(eta) + jnp.sum(self.weights * conjugate) - shrink * jnp.sum(slope * eta)
+
+        return jax.linear_transpose(self.design.times, x)(slope)[0], slack
+
+
+class GramRisk(Risk):
+    """The squared loss as ½xᵀ·gram·x − linear·x + constant, whose cost does not grow with the rows."""
+
+    gram: Float[Array, "1+p 1+p"]
+    linear: Float[Array, "1+p"]
+    constant: Scalar
+
+    def value(self, x: Point) -> Scalar:
+        return self.value_and_grad(x)[0]
+
+    def value_and_grad(self, x: Point) -> tuple[Scalar, Point]:
+        gradient = matmul(self.gram, x) - self.linear  # by symmetry one product, where autodiff takes two
+        return 0.5 * jnp.sum(x * (gradient - self.linear)) + self.constant, gradient
+
+    def hessian_product(self, x: Point) -> Callable[[Point], Point]:
+        return lambda direction: matmul(self.gram, direction)
+
+    def hessian(self, x: Point, index: Int[Array, "k"] | None = None) -> Float[Array, "m m"]:
+        return self.gram if index is None else self.gram[index][:, index]
+
+    def take(self, index: Int[Array, "k"] | None = None) -> "GramRisk":
+        return self if index is None else GramRisk(self.gram[index][:, index], self.linear[index], self.constant)
+
+    def dual(self, x: Point, step: Point) -> tuple[Point, Callable[[Array], Scalar]]:
+        value, gradient = self.value_and_grad(x)
+        change = matmul(self.gram[:, : len(step)], step)
+        along, square = jnp.sum(gradient[: len(step)] * step), jnp.sum(change[: len(step)] * step)
+
+        def slack(shrink: Array) -> Scalar:  # ½‖r − shrink·(r + X·step)‖², for the residual r
+            return (1 - shrink) ** 2 * value - shrink * (1 - shrink) * along + 0.5 * shrink**2 * square
+
+        return gradient + change, slack

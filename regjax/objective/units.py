@@ -1,0 +1,24 @@
+"""The map between the user's coefficients and the working parameters."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from regjax.objective.risk import Point
+from regjax.precision import matmul
+
+
+class Units(eqx.Module):
+    """Working parameters belong to the columns (X − centre)/scale and the target y − level."""
+
+    centre: Float[Array, "p"]
+    scale: Float[Array, "p"]
+    level: Float[Array, ""]
+
+    def split(self, x: Point) -> tuple[Float[Array, "p ..."], Float[Array, "..."]]:
+        coef = (x[1:].T / self.scale).T
+        return coef, x[0] + self.level - matmul(self.centre, coef)
+
+    def join(self, coef: Float[Array, "p ..."], intercept: Float[Array, "..."]) -> Point:
+        head = intercept - self.level + matmul(self.centre, coef)
+        return jnp.concatenate([head[None], (coef.T * self.scale).T])

@@ -1,0 +1,1 @@
+"""Solvers: iterative methods with an `init` and a `step`."""

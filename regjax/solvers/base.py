@@ -1,0 +1,45 @@
+"""What a solver has to state, and what it may."""
+
+import abc
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, PyTree, ScalarLike
+
+REMEDIES = {
+    "smooth": "a smooth objective, with no l1 term and no bounds. Use FISTA, CoordinateDescent or Newton",
+    "elastic": "a ridge, lasso or elastic-net penalty. Use FISTA",
+    "rows": "a loss that is a sum over rows. Use FISTA",
+}
+
+
+class Solver(eqx.Module):
+    """An iterative method: an `init` that makes its state, and a `step` that moves the point."""
+
+    needs: ClassVar[frozenset[str]] = frozenset()
+    """The abilities, from `Problem.abilities`, without which the method does not work."""
+    max_steps: ClassVar[int] = 100_000
+    """The steps allowed for each strength when the caller sets no limit."""
+
+    @abc.abstractmethod
+    def init(self, problem: Any, x: PyTree) -> PyTree:
+        """The state before the first step from x."""
+
+    @abc.abstractmethod
+    def step(self, problem: Any, x: PyTree, state: PyTree) -> tuple[PyTree, PyTree]:
+        """The next point and state."""
+
+    def resume(self, problem: Any, x: PyTree, state: PyTree) -> PyTree:
+        """The state for the next strength of a path, given the last one's."""
+        return self.init(problem, x)
+
+    def finished(self, problem: Any, x: PyTree, state: PyTree, tol: ScalarLike) -> tuple[Bool[Array, ""], Array]:
+        """Whether x is optimal to `tol`, and whether to stop. A solver that holds the gradient can save a pass here."""
+        optimal = problem.optimal(x, tol)
+        return optimal, optimal | ~jnp.all(jnp.isfinite(x))
+
+    def check(self, abilities: frozenset[str]) -> None:
+        """Raises a ValueError that names another solver if this one cannot take a problem with these abilities."""
+        for missing in sorted(self.needs - abilities):
+            raise ValueError(f"solver {type(self).__name__} needs {REMEDIES[missing]}.")
