@@ -5,21 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 from regjax import losses, penalties, precision
 from regjax.alerts import ConvergenceWarning, NotUniqueWarning
+from regjax.fitting.functions import cost, fit, lam_max, path, problem
+from regjax.fitting.results import Fit, Path
 from regjax.losses import Loss
 from regjax.penalties import Penalty
+from regjax.selection.cross_validation import cross_validate
+from regjax.selection.curve import CrossValidation
+from regjax.solvers.base import Solver
 
 if TYPE_CHECKING:
     from regjax import check, plot, solvers, textbook
     from regjax.lab.hessian import curvature
     from regjax.lab.runs import minimize
     from regjax.lab.sweeps import sweep
-    from regjax.solvers.base import Solver
 
 
 # These bring in optax, matplotlib or scikit-learn, so they wait until they are used.
 _LAZY_MODULES = {"check", "plot", "solvers", "textbook"}
 _LAZY_NAMES = {
-    "Solver": "solvers.base",
     "curvature": "lab.hessian",
     "minimize": "lab.runs",
     "sweep": "lab.sweeps",

@@ -3,6 +3,7 @@
 import abc
 
 import equinox as eqx
+import jax
 from jaxtyping import Array, Float, Int
 
 
@@ -15,7 +16,12 @@ class Design(eqx.Module):
 
     @abc.abstractmethod
     def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "n ..."]:
-        """X·coef. Products with Xᵀ are this function's transpose, which JAX derives."""
+        """X·coef."""
+
+    def transposed_times(self, values: Float[Array, "n ..."]) -> Float[Array, "p ..."]:
+        """Xᵀ·values."""
+        coef = jax.ShapeDtypeStruct((self.shape[1], *values.shape[1:]), values.dtype)
+        return jax.linear_transpose(self.times, coef)(values)[0]
 
     @abc.abstractmethod
     def columns(self, index: Int[Array, "k"] | None = None) -> Float[Array, "k n"]:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 
 class Loss(eqx.Module):
@@ -27,6 +27,8 @@ class Loss(eqx.Module):
     """Whether the target is a class, so that labels are encoded and folds are stratified."""
     can_separate: ClassVar[bool] = False
     """Whether some rows' loss falls for ever along an exponential tail, so that a minimiser may not exist."""
+    rule: ClassVar[str] = "be in the loss's range"
+    """What `accepts` asks, as it reads after "y must"."""
 
     @abc.abstractmethod
     def value(self, y: Float[Array, "n ..."], eta: Float[Array, "n ..."]) -> Float[Array, "n"]:
@@ -48,10 +50,9 @@ class Loss(eqx.Module):
         """The shape of one row's linear predictor: () or, with several outputs, (K,)."""
         return ()
 
-    def check(self, y: Float[Array, "n ..."]) -> None:
-        """Raises a ValueError if the target is outside the loss's range."""
-        if y.ndim > 1 and self.by_row and not self.outputs(y):
-            raise ValueError(f"y must be one value per row for {type(self).__name__}, but has shape {y.shape}")
+    def accepts(self, y: Float[Array, "n ..."]) -> Bool[Array, "n ..."] | bool:
+        """Which targets are in the loss's range. It is called with NumPy arrays as well as traced ones."""
+        return True
 
     def check_fittable(self, y: Float[Array, "n ..."]) -> None:
         """Raises a ValueError if no finite intercept fits this target."""

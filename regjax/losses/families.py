@@ -2,9 +2,8 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
-from regjax.arguments import require
 from regjax.losses.base import Loss
 from regjax.precision import epsilon
 
@@ -28,6 +27,7 @@ class Logistic(Loss):
 
     classifies = True
     can_separate = True
+    rule = "be two classes, or lie between 0 and 1, for the logistic loss"
 
     def value(self, y: Rows, eta: Rows) -> Rows:
         return softplus(eta) - y * eta - entropy(y)
@@ -39,9 +39,8 @@ class Logistic(Loss):
         mean = y + slope
         return jnp.where(jnp.abs(mean - 0.5) <= 0.5 + 8 * epsilon(), entropy(y) - entropy(mean), jnp.inf)
 
-    def check(self, y: Rows) -> None:
-        super().check(y)
-        require("y", y, (y >= 0) & (y <= 1), "be two classes, or lie between 0 and 1, for the logistic loss")
+    def accepts(self, y: Rows) -> Bool[Array, "n"]:
+        return (y >= 0) & (y <= 1)
 
     def check_fittable(self, y: Rows) -> None:
         if y.max() == 0 or y.min() == 1:
@@ -52,6 +51,7 @@ class Poisson(Loss):
     """exp(eta) − y·eta, less its least value. The target is a count or a rate."""
 
     can_separate = True
+    rule = "not be negative for the Poisson loss"
 
     def value(self, y: Rows, eta: Rows) -> Rows:
         return jnp.exp(eta) - y * eta + x_log_x(y) - y
@@ -63,9 +63,8 @@ class Poisson(Loss):
         mean = y + slope
         return jnp.where(mean >= -8 * epsilon() * y, x_log_x(mean) - x_log_x(y) - slope, jnp.inf)
 
-    def check(self, y: Rows) -> None:
-        super().check(y)
-        require("y", y, y >= 0, "not be negative for the Poisson loss")
+    def accepts(self, y: Rows) -> Bool[Array, "n"]:
+        return y >= 0
 
     def check_fittable(self, y: Rows) -> None:
         if y.max() == 0:

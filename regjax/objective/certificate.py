@@ -17,6 +17,8 @@ class Certificate(eqx.Module):
     """What can be proved about a point."""
 
     objective: Scalar
+    loss: Scalar
+    """The weighted mean loss: the objective without the penalty."""
     gap: Scalar
     """An upper bound on objective − minimum. NaN if the loss or the penalty states no conjugate."""
     converged: Bool[Array, ""]
@@ -32,14 +34,14 @@ def certify(
     A dual point must be orthogonal to every unpenalised column. One Newton step on those columns makes it so, and
     shrinking it towards zero then satisfies the penalised ones.
     """
-    loose = (~regulariser.penalised | (lam == 0)) & (x > regulariser.lower) & (x < regulariser.upper)
+    loose = (~regulariser.penalised | (lam == 0)) & regulariser.interior(x)
     if free == 1 and x.ndim == 1:
-        step, separated = jnp.where(loose[:1], intercept_step(risk, x), 0), jnp.zeros((), bool)
+        step = jnp.where(loose[:1], intercept_step(risk, x), 0)
     else:
         step = free_step(risk, gauge, x, loose, min(free, MAX_FACTORISED))
-        separated = runs_away(risk, step)
+    separated = runs_away(risk, step)
     gradient, loss_slack = risk.dual(x, step)
-    value = jnp.maximum(risk.value(x), 0) if not isinstance(risk, RowRisk) else risk.value(x)
+    value = risk.value(x)
     objective = value + regulariser.smooth(x, lam) + regulariser.nonsmooth(x, lam)
     gap = jnp.full((), jnp.nan, x.dtype)
     if isinstance(regulariser, Elastic):
@@ -48,7 +50,7 @@ def certify(
         shrink, slack = penalty_slack(regulariser, x, -gradient, lam, value)
         # The dual point 0 is always feasible, and its gap is the objective.
         gap = jnp.clip(loss_slack(shrink) + slack, 0, jnp.maximum(objective, 0))
-    return Certificate(objective, gap, optimal & ~separated, separated)
+    return Certificate(objective, value, gap, optimal & ~separated, optimal & separated)
 
 
 def intercept_step(risk: Risk, x: Point) -> Scalar:
@@ -76,7 +78,7 @@ def runs_away(risk: Risk, step: Point) -> Bool[Array, ""]:
     """
     if not isinstance(risk, RowRisk) or not risk.loss.can_separate:
         return jnp.zeros((), bool)
-    return jnp.any((jnp.abs(risk.design.times(step)).T > 0.5) & (risk.weights > 0))
+    return jnp.any((jnp.abs(risk.shift(step)).T > 0.5) & (risk.weights > 0))
 
 
 def penalty_slack(penalty: Elastic, x: Point, pull: Point, lam: Scalar, loss: Scalar) -> tuple[Scalar, Scalar]:

@@ -16,13 +16,12 @@ Operator = Callable[[Point], Point]
 
 
 def preconditioner(risk: Risk, gauge: Gauge, x: Point, on: Mask, ridge: Point, capacity: int) -> Operator:
-    """Nearly the inverse of Hessian + diag(ridge) over `on`: factorised on `capacity` columns, diagonal on the rest."""
+    """Nearly the inverse of Hessian + diag(ridge) over `on`: factorised within `capacity` columns, else diagonal."""
     capacity = min(capacity, len(x))
-    index = jnp.argsort(~on.reshape(len(x), -1).any(axis=1), stable=True)[:capacity]
+    used = on.reshape(len(x), -1).any(axis=1)
+    index = jnp.arange(len(x)) if capacity == len(x) else jnp.argsort(~used, stable=True)[:capacity]
     kept = on[index].ravel()
     matrix = risk.hessian(x, None if capacity == len(x) else index)
-    if capacity == len(x):
-        index, kept = jnp.arange(len(x)), on.ravel()
     diagonal = jnp.diag(matrix) + ridge[index].ravel()
     # The nudge keeps the factor finite where columns are dependent. Conjugate gradients then undo it.
     nudged = jnp.where(kept & (diagonal > 0), diagonal * (1 + epsilon() ** 0.7), 1)
@@ -32,7 +31,7 @@ def preconditioner(risk: Risk, gauge: Gauge, x: Point, on: Mask, ridge: Point, c
     def apply(residual: Point) -> Point:
         rough = residual / (gauge.curvature * gauge.size**2 + ridge)
         exact = cho_solve((factor, True), residual[index].ravel()).reshape(residual[index].shape)
-        return jnp.where(on, rough.at[index].set(exact), 0)
+        return jnp.where(on, jnp.where(jnp.sum(used) <= capacity, rough.at[index].set(exact), rough), 0)
 
     return apply
 

@@ -43,6 +43,13 @@ class Regulariser(eqx.Module):
     def lam_max(self, null: Point, gradient: Point) -> Scalar:
         """The least strength at which the null model is optimal, given the risk's gradient there."""
 
+    @property
+    def valid(self) -> Bool[Array, ""]:
+        return jnp.all(self.lower <= self.upper)
+
+    def interior(self, x: Point) -> Mask:
+        return (x > self.lower) & (x < self.upper)
+
     def clip(self, x: Point) -> Point:
         return jnp.where(x <= self.lower, self.lower, jnp.where(x >= self.upper, self.upper, x))
 
@@ -56,6 +63,10 @@ class Elastic(Regulariser):
     @property
     def penalised(self) -> Mask:
         return self.l1 + self.l2 > 0
+
+    @property
+    def valid(self) -> Bool[Array, ""]:
+        return jnp.all((self.lower <= self.upper) & (self.l1 >= 0) & (self.l2 >= 0))
 
     def smooth(self, x: Point, lam: Scalar) -> Scalar:
         return lam * elastic_value(x, 0, self.l2)

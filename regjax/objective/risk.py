@@ -6,6 +6,7 @@ from collections.abc import Callable
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float, Int
 
 from regjax.design import Block, Design
@@ -58,6 +59,10 @@ class RowRisk(Risk):
         eta = self.design.times(x)
         return eta if self.offset is None else eta + self.offset
 
+    def shift(self, step: Point) -> Float[Array, "n ..."]:
+        """What a step adds to the predictor. One of a single entry moves the intercept alone, with no pass over X."""
+        return self.design.times(step) if len(step) > 1 else jnp.broadcast_to(step, (len(self.y), *step.shape[1:]))
+
     def total(self, eta: Float[Array, "n ..."]) -> Scalar:
         if not self.loss.quadratic:
             # A row of weight zero may be far out, where the loss overflows, and 0·∞ is NaN.
@@ -66,6 +71,10 @@ class RowRisk(Risk):
 
     def value(self, x: Point) -> Scalar:
         return self.total(self.predictor(x))
+
+    def gradient_at(self, eta: Float[Array, "n ..."]) -> Point:
+        """The gradient at a point whose linear predictor is known."""
+        return self.design.transposed_times(jax.grad(self.total)(eta))
 
     def slopes(self, eta: Float[Array, "n ..."]) -> tuple[Float[Array, "n ..."], Callable[[Array], Array]]:
         """The gradient in the linear predictor, and the product with its Hessian."""
@@ -94,8 +103,7 @@ class RowRisk(Risk):
     def dual(self, x: Point, step: Point) -> tuple[Point, Callable[[Array], Scalar]]:
         eta = self.predictor(x)
         slope, curve = self.slopes(eta)
-        # A step of one entry moves the intercept alone, which needs no pass over X.
-        slope += curve(self.design.times(step) if len(step) == len(x) else jnp.broadcast_to(step, eta.shape))
+        slope += curve(self.shift(step))
 
         def slack(shrink: Array) -> Scalar:
             counted = self.weights > 0
@@ -104,7 +112,7 @@ class RowRisk(Risk):
                 return jnp.full((), jnp.nan, x.dtype)
             return self.total(eta) + jnp.sum(self.weights * conjugate) - shrink * jnp.sum(slope * eta)
 
-        return jax.linear_transpose(self.design.times, x)(slope)[0], slack
+        return self.design.transposed_times(slope), slack
 
 
 class GramRisk(Risk):
@@ -119,7 +127,8 @@ class GramRisk(Risk):
 
     def value_and_grad(self, x: Point) -> tuple[Scalar, Point]:
         gradient = matmul(self.gram, x) - self.linear  # by symmetry one product, where autodiff takes two
-        return 0.5 * jnp.sum(x * (gradient - self.linear)) + self.constant, gradient
+        value = 0.5 * jnp.sum(x * (gradient - self.linear)) + self.constant
+        return value - lax.stop_gradient(jnp.minimum(value, 0)), gradient  # a perfect fit can round below zero
 
     def hessian_product(self, x: Point) -> Callable[[Point], Point]:
         return lambda direction: matmul(self.gram, direction)

@@ -9,16 +9,17 @@ from regjax.precision import matmul
 
 
 class Units(eqx.Module):
-    """Working parameters belong to the columns (X − centre)/scale and the target y − level."""
+    """Working parameters belong to the columns (X − origin − centre)/scale and the target y − level."""
 
+    origin: Float[Array, "p"]
     centre: Float[Array, "p"]
     scale: Float[Array, "p"]
     level: Float[Array, ""]
 
     def split(self, x: Point) -> tuple[Float[Array, "p ..."], Float[Array, "..."]]:
         coef = (x[1:].T / self.scale).T
-        return coef, x[0] + self.level - matmul(self.centre, coef)
+        return coef, x[0] + self.level - matmul(self.origin + self.centre, coef)
 
     def join(self, coef: Float[Array, "p ..."], intercept: Float[Array, "..."]) -> Point:
-        head = intercept - self.level + matmul(self.centre, coef)
+        head = intercept - self.level + matmul(self.origin + self.centre, coef)
         return jnp.concatenate([head[None], (coef.T * self.scale).T])

@@ -1,0 +1,76 @@
+"""λmax, and the grid of strengths that a path takes by default."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from regjax.arguments import is_traced
+from regjax.fitting.model import Task
+from regjax.fitting.route import solve, spectrum_of
+from regjax.fitting.sample import Sample
+from regjax.fitting.setup import Setup
+from regjax.objective.implicit import as_minimiser
+from regjax.objective.risk import Point, Scalar
+from regjax.precision import compiled
+from regjax.solvers.spectral import Spectrum
+
+LENGTH = 100
+
+
+def largest_strength(task: Task, setup: Setup) -> Scalar:
+    """The least strength at which every penalised coefficient rests at zero, or at its bound nearest to zero."""
+    null = setup.shell.start
+    if task.model.free > 1:
+        exact = dataclasses.replace(task, solver=None, tol=0.0, max_steps=None if task.model.elastic else 10_000)
+        null = solve(exact, _with_penalised_at_rest(setup), np.ones(1), None, None).x
+    return _largest_strength(task.sample, setup, null, task.model.free if is_traced(setup) else 0)
+
+
+def default_grid(task: Task, setup: Setup, spectrum: Spectrum | None) -> Float[Array, "L"]:
+    """From λmax down to 10⁻⁴ of it, or 10⁻² with more columns than rows. A smooth penalty's spans the spectrum."""
+    if task.model.penalty.smooth:
+        return _spanning_grid(spectrum or spectrum_of(task.sample, task.model, setup, False))
+    n, p = task.sample.X.shape
+    return _grid_below(largest_strength(task, setup), 1e-2 if p > n else 1e-4)
+
+
+@compiled
+def _with_penalised_at_rest(setup: Setup) -> Setup:
+    penalty, start = setup.shell.regulariser, setup.shell.start
+    rest = penalty.clip(jnp.zeros_like(start))
+    box = {side: jnp.where(penalty.penalised, rest, getattr(penalty, side)) for side in ("lower", "upper")}
+    return dataclasses.replace(
+        setup, shell=dataclasses.replace(setup.shell, regulariser=dataclasses.replace(penalty, **box))
+    )
+
+
+@functools.partial(compiled, static_argnames="differentiated")
+def _largest_strength(sample: Sample, setup: Setup, null: Point, differentiated: int) -> Scalar:
+    problem = setup.problem(sample)
+    if differentiated:
+        null = as_minimiser(_with_penalised_at_rest(setup).problem(sample), null, capacity=differentiated)
+    gradient = problem.risk.value_and_grad(null)[1]
+    return problem.regulariser.lam_max(null, jnp.where(jnp.abs(gradient) <= problem.gauge.floor(null), 0, gradient))
+
+
+@functools.partial(compiled, static_argnames="ratio")
+def _grid_below(top: Scalar, ratio: float) -> Float[Array, "L"]:
+    return jnp.where(top == 0, 1, top) * np.geomspace(1, ratio, LENGTH)
+
+
+@compiled
+def _spanning_grid(spectrum: Spectrum) -> Float[Array, "L"]:
+    """From about 0.01 effective parameters to about 99% of them all.
+
+    The ends are whole powers of ten, so the grid does not move with small changes of the data.
+    """
+    values = jax.lax.stop_gradient(spectrum.values)
+    counted = spectrum.charged & (values > 0)
+    mean_inverse = jnp.sum(jnp.where(counted, 1 / values, 0)) / jnp.sum(counted)
+    ends = jnp.stack([100 * jnp.sum(jnp.where(counted, values, 0)), 0.01 / mean_inverse])
+    top, bottom = jnp.round(jnp.log10(jnp.where(jnp.any(counted), ends, jnp.array([1, 1e-4]))))
+    return 10 ** jnp.linspace(top, bottom, LENGTH)

@@ -1,0 +1,192 @@
+"""The keywords that every fitting function shares, checked and gathered."""
+
+import dataclasses
+from typing import Any, TypedDict
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import ArrayLike, ScalarLike
+
+from regjax.arguments import as_floats, is_traced, require
+from regjax.fitting.columns import Columns
+from regjax.fitting.sample import Sample, read_sample, read_target
+from regjax.losses import Loss, Squared
+from regjax.objective.certificate import DEFAULT_TOL
+from regjax.penalties import ElasticNet, Lasso, Penalty
+from regjax.solvers.base import Solver
+
+
+class Keywords(TypedDict, total=False):
+    """The keywords of `fit`, `path` and every function built on them."""
+
+    loss: Loss
+    """`Squared()` by default."""
+    penalty: Penalty
+    """`Lasso()` by default."""
+    weights: ArrayLike | None
+    """One per row. Only their ratios matter to the fit."""
+    offset: ArrayLike | None
+    """A known term of the linear predictor, one per row."""
+    intercept: bool
+    """True by default. It is never penalised."""
+    standardize: ArrayLike
+    """Whether the penalty acts on columns scaled by their weighted deviation: True by default, or a flag per column."""
+    bounds: tuple[ArrayLike | None, ArrayLike | None] | None
+    """(lower, upper) in the user's units, each a number or one per column."""
+    solver: Solver | None
+    """By default chosen from the problem's shape and penalty."""
+    tol: ScalarLike
+    """How nearly the optimality conditions must hold, relative to lam."""
+    max_steps: int | None
+    """The solver's steps for each strength."""
+    init: Any
+    """Where to start: an earlier fit, or coefficients."""
+
+
+class Model(eqx.Module):
+    """What is minimised, apart from the data and the strength."""
+
+    loss: Loss
+    penalty: Penalty
+    standardize: Any
+    lower: Any
+    upper: Any
+    intercept: bool = eqx.field(static=True)
+    free: int = eqx.field(static=True)
+    """The most columns, the intercept's among them, that the penalty is known to leave alone."""
+
+    @property
+    def bounded(self) -> bool:
+        return self.lower is not None
+
+    @property
+    def elastic(self) -> bool:
+        return isinstance(self.penalty, ElasticNet)
+
+    @property
+    def ridge(self) -> bool:
+        return self.elastic and self.penalty.smooth
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        holds = {"smooth": self.penalty.smooth and not self.bounded, "elastic": self.elastic, "rows": self.loss.by_row}
+        return frozenset(name for name, held in holds.items() if held)
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """What a result remembers of its data, in order to read new data the same way."""
+
+    columns: Columns
+    classes: tuple[Any, ...] | None
+    has_offset: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """A call's arguments, checked."""
+
+    sample: Sample
+    model: Model
+    schema: Schema
+    y: Any
+    """The target as it was read, before the sample shifted it."""
+    solver: Solver | None
+    tol: Any
+    max_steps: int | None
+    init: Any
+
+
+_SQUARED, _LASSO = Squared(), Lasso()
+
+
+def read_task(X: Any, y: Any, keywords: Keywords) -> Task:
+    if unknown := keywords.keys() - Keywords.__annotations__.keys():
+        raise TypeError(f"unknown keyword {min(unknown)!r}. The keywords are {', '.join(Keywords.__annotations__)}")
+    columns, X = Columns.learn(X)
+    if X.size == 0:
+        raise ValueError(f"X has no {'columns' if len(X) else 'rows'}")
+    model = _read_model(columns.count, keywords)
+    y, classes = read_target(y, len(X), model.loss)
+    sample = read_sample(X, columns, y, keywords.get("weights"), keywords.get("offset"), model.loss, model.intercept)
+    solver, max_steps = keywords.get("solver"), keywords.get("max_steps")
+    if solver is not None:
+        _instance("solver", solver, Solver, "rj.solvers.FISTA()").check(model.abilities)
+    tol = DEFAULT_TOL
+    if "tol" in keywords:
+        tol = as_floats("tol", keywords["tol"])
+        require("tol", tol, (tol >= 0) & (tol < 1), "be at least 0 and under 1")
+        tol = tol if is_traced(tol) else float(tol)
+    if max_steps is not None and not is_traced(max_steps) and not 0 <= max_steps == int(max_steps):
+        raise ValueError(f"max_steps must be a whole number and not negative, but is {max_steps!r}")
+    schema = Schema(columns, classes, keywords.get("offset") is not None)
+    return Task(sample, model, schema, y, solver, tol, max_steps, keywords.get("init"))
+
+
+def read_strengths(name: str, lams: Any, ndim: int) -> Any:
+    """One strength or a grid of them, as a grid."""
+    lams = as_floats(name, lams)
+    if lams.ndim != ndim or lams.size == 0:
+        wanted = "one number (rj.path takes a grid)" if ndim == 0 else "a list of strengths that is not empty"
+        raise ValueError(f"{name} must be {wanted}, but has shape {lams.shape}")
+    require(name, lams, (lams >= 0) & (lams < np.inf), "be finite and not negative")
+    return lams.reshape(-1)
+
+
+def _instance(name: str, value: Any, kind: type, example: str) -> Any:
+    if not isinstance(value, kind):
+        raise ValueError(f"{name} must be an instance of rj.{kind.__name__}, such as {example}, but is {value!r}")
+    return value
+
+
+def _read_model(p: int, keywords: Keywords) -> Model:
+    loss = _instance("loss", keywords.get("loss", _SQUARED), Loss, "rj.losses.Logistic()")
+    penalty = _instance("penalty", keywords.get("penalty", _LASSO), Penalty, "rj.penalties.Ridge()")
+    intercept, standardize = keywords.get("intercept", True), np.array(keywords.get("standardize", True))
+    if not isinstance(intercept, bool | np.bool_):
+        raise ValueError(f"intercept must be True or False, but is {intercept!r}")
+    if standardize.dtype != bool and not np.isin(standardize, (0, 1)).all():
+        raise ValueError("standardize must be True, False or one such flag per column")
+    lower, upper = _read_bounds(keywords.get("bounds"), p)
+    if lower is not None and not isinstance(penalty, ElasticNet) and not penalty.smooth:
+        raise ValueError(f"bounds need a smooth or an elastic-net penalty, and {type(penalty).__name__} is neither")
+
+    # Without an intercept, a constant column has no deviation to be penalised by, and takes the intercept's place.
+    free = 1 + int(not intercept and standardize.any())
+    factors = penalty.factors if isinstance(penalty, ElasticNet) else None
+    if factors is not None:
+        if len(factors) != p:
+            raise ValueError(f"factors has length {len(factors)}, but X has {p} columns")
+        if is_traced(factors):
+            free = p + 1
+        else:
+            free = min(free + int(np.sum(factors == 0)), p + 1)
+            if lower is not None and not is_traced(lower, upper):
+                allowed = np.isfinite(factors) | ((lower <= 0) & (upper >= 0))
+                require("factors", factors, allowed, "be finite where the bounds exclude zero")
+    return Model(
+        loss, penalty, _by_column("standardize", standardize.astype(bool), p), lower, upper, bool(intercept), free
+    )
+
+
+def _read_bounds(bounds: Any, p: int) -> tuple[Any, Any]:
+    if bounds is None:
+        return None, None
+    if not hasattr(bounds, "__len__") or len(bounds) != 2:
+        raise ValueError("bounds must be a pair (lower, upper), each a number or one per column")
+    lower, upper = (
+        _by_column("bounds", as_floats("bounds", default if side is None else side), p)
+        for side, default in zip(bounds, (-np.inf, np.inf), strict=True)
+    )
+    require("the lower bounds", lower, lower < np.inf, "be numbers below infinity")
+    require("the upper bounds", upper, upper > -np.inf, "be numbers above -infinity")
+    require("the lower bounds", lower, upper >= lower, "not exceed the upper bounds")
+    if not is_traced(lower, upper) and np.isinf(lower).all() and np.isinf(upper).all():
+        return None, None
+    return lower, upper
+
+
+def _by_column(name: str, values: Any, p: int) -> Any:
+    if values.shape not in ((), (p,)):
+        raise ValueError(f"{name} must be one value, or one for each of X's {p} columns, but has shape {values.shape}")
+    return values | np.zeros(p, bool) if values.dtype == bool else values + np.zeros(p)

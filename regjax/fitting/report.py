@@ -1,0 +1,161 @@
+"""From a trail in working units to certified, differentiable results in the user's units."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from regjax.alerts import ConvergenceWarning, NotUniqueWarning, warn
+from regjax.fitting.model import Model
+from regjax.fitting.results import Estimates
+from regjax.fitting.sample import Sample
+from regjax.fitting.setup import Setup
+from regjax.objective.certificate import MAX_FACTORISED, Certificate, certify
+from regjax.objective.implicit import as_minimiser
+from regjax.objective.problem import Problem
+from regjax.objective.regulariser import Elastic
+from regjax.objective.risk import GramRisk, Point, Scalar
+from regjax.penalties import ElasticNet
+from regjax.penalties.elastic import by_column
+from regjax.precision import compiled
+from regjax.solvers.spectral import Spectrum
+from regjax.solvers.walk import Trail
+
+BATCH_ENTRIES = 2**19
+
+
+@functools.partial(compiled, static_argnames=("zeros", "traced", "single"))
+def conclude(
+    sample: Sample,
+    model: Model,
+    setup: Setup,
+    lams: Float[Array, "L"],
+    trail: Trail,
+    spectrum: Spectrum | None,
+    order: Int[Array, "L"] | None,
+    *,
+    zeros: bool,
+    traced: bool,
+    single: bool,
+) -> tuple[Estimates, Array]:
+    """The estimates, put back in `order`, and which of them are separated. `zeros` says that a strength may be 0."""
+    problem, points = setup.problem(sample), trail.points
+    support = _largest_support(sample, model)
+    certificates = _certify_all(*lax.stop_gradient((problem, lams, trail)), model.free, support if zeros else 0)
+    df = jax.vmap(lambda x, lam: _degrees_of_freedom(problem, model, spectrum, x, lam))(points, lams)
+    objective, loss = certificates.objective, certificates.loss
+    if traced:
+        points = differentiable(sample, model, setup, lams, points)
+        objective, loss = jax.vmap(lambda x, lam: (problem.at(lam).value(x), problem.risk.value(x)))(points, lams)
+    coef, intercept = jax.vmap(lambda x: _in_user_units(problem, model, x))(points)
+    constants = (jnp.broadcast_to(value, lams.shape) for value in (2 * setup.null_value, setup.total_weight))
+    estimates = Estimates(
+        coef,
+        intercept,
+        lams,
+        objective,
+        certificates.converged,
+        certificates.gap,
+        trail.steps,
+        df,
+        2 * loss,
+        *constants,
+    )
+    pick = 0 if single else slice(None) if order is None else order
+    return jax.tree.map(lambda leaf: leaf[pick], (estimates, certificates.separated))
+
+
+def differentiable(
+    sample: Sample, model: Model, setup: Setup, lams: Float[Array, "L"], points: Float[Array, "L 1+p ..."]
+) -> Float[Array, "L 1+p ..."]:
+    """A trail's points, with the derivatives of minimisers attached."""
+    problem, capacity = setup.problem(sample), _largest_support(sample, model)
+    return lax.map(lambda pair: as_minimiser(problem.at(pair[1]), pair[0], capacity=capacity), (points, lams))
+
+
+def _largest_support(sample: Sample, model: Model) -> int:
+    n, p = sample.X.shape
+    return min(1 + p, n + model.free, MAX_FACTORISED)
+
+
+def in_batches(function: Callable[..., Any], width: int, *arrays: Any) -> Any:
+    """`vmap(function)`, a few lanes at a time, where a lane works on `width` numbers.
+
+    `lax.map` would compile the last, shorter batch separately, so this repeats a lane to fill it.
+    """
+    length = len(arrays[0])
+    batches = -(-length // max(BATCH_ENTRIES // width, 16))
+    if batches == 1:
+        return jax.vmap(function)(*arrays)
+    size = -(-length // batches)
+    lanes = np.minimum(np.arange(batches * size), length - 1).reshape(batches, size)
+    results = lax.map(lambda some: jax.vmap(function)(*(array[some] for array in arrays)), lanes)
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:length], results)
+
+
+def _certify_all(problem: Problem, lams: Float[Array, "L"], trail: Trail, free: int, free_at_zero: int) -> Certificate:
+    def one(x: Point, lam: Scalar, optimal: Array, free: int = free) -> Certificate:
+        return certify(problem.risk, problem.regulariser, problem.gauge, x, lam, optimal, free)
+
+    def redo(state: tuple[Certificate, Array]) -> tuple[Certificate, Array]:
+        i = jnp.argmax(state[1])
+        new = one(trail.points[i], lams[i], trail.optimal[i], free_at_zero)
+        return jax.tree.map(lambda leaf, entry: leaf.at[i].set(entry), state[0], new), state[1].at[i].set(False)
+
+    rows = 0 if isinstance(problem.risk, GramRisk) else problem.n_rows
+    certificates = in_batches(one, free * (rows + problem.start.size), trail.points, lams, trail.optimal)
+    if not free_at_zero:
+        return certificates
+    # At lam = 0 every column is unpenalised, which costs a Hessian. Unlike a cond, a loop skips that under vmap too.
+    return lax.while_loop(lambda state: jnp.any(state[1]), redo, (certificates, lams == 0))[0]
+
+
+def _in_user_units(problem: Problem, model: Model, x: Point) -> tuple[Array, Array]:
+    coef, intercept = problem.units.split(x)
+    if model.bounded:  # scaling a bound and back may have rounded it
+        lower, upper, box = by_column(model.lower, coef), by_column(model.upper, coef), problem.regulariser
+        rests = (x[1:] != 0) & ~box.interior(x)[1:]
+        nearest = jnp.where(jnp.abs(coef - lower) <= jnp.abs(coef - upper), lower, upper)
+        coef = jnp.where(rests | (coef < lower) | (coef > upper), nearest, coef)
+    return coef, intercept
+
+
+def _degrees_of_freedom(problem: Problem, model: Model, spectrum: Spectrum | None, x: Point, lam: Scalar) -> Scalar:
+    """The effective number of parameters besides the intercept, where it comes at no cost, and otherwise NaN."""
+    if spectrum is not None and (model.loss.quadratic or not model.ridge):
+        return jnp.sum(spectrum.shrinkage(lam)) - model.intercept
+    if isinstance(model.penalty, ElasticNet) and not model.penalty.has_l2 and isinstance(problem.regulariser, Elastic):
+        return jnp.sum(((x != 0) & problem.regulariser.interior(x))[1:], dtype=x.dtype)
+    return jnp.full((), jnp.nan, x.dtype)
+
+
+def warn_unconverged(lams: Any, converged: Any, separated: Any = False, where: str = "") -> None:
+    failed = ~np.asarray(converged).reshape(-1)
+    if not failed.any():
+        return
+    lams, separated = np.asarray(lams).reshape(-1), np.asarray(separated).reshape(-1)
+    at = f"lam={lams[failed][0]:.3g}" + (f" and {failed.sum() - 1} other strengths" if failed.sum() > 1 else "")
+    cause = "Raise max_steps, loosen tol, or use the default solver"
+    if separated.any():
+        cause = (
+            "The data show perfect separation: unpenalised columns predict some rows exactly, so no finite "
+            "coefficients minimise the loss. Use a strength above 0, with a penalty on those columns"
+        )
+    warn(f"The fit did not converge at {at}{where}. {cause}.", ConvergenceWarning)
+
+
+def warn_not_unique(spectrum: Spectrum, setup: Setup) -> None:
+    box = setup.shell.regulariser
+    moving = np.asarray(box.lower < box.upper)
+    rank, columns = np.count_nonzero(np.asarray(spectrum.values)), moving.reshape(len(moving), -1).any(axis=1).sum()
+    if rank < columns:
+        warn(
+            f"At lam=0 the solution is not unique: {columns} parameters span only {rank} dimensions. This is one "
+            "minimiser. Ridge() with the default solver and no bounds gives the one of least norm.",
+            NotUniqueWarning,
+        )

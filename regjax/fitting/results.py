@@ -1,0 +1,155 @@
+"""What a fit and a path return."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from regjax.arguments import is_traced, require_finite
+from regjax.fitting.model import Schema
+from regjax.fitting.sample import read_offset, read_target, read_weights
+from regjax.fitting.scores import Scorer, read_score
+from regjax.losses import Loss
+
+
+class Estimates(NamedTuple):
+    """The arrays of a result. A path's have one more axis in front."""
+
+    coef: Float[Array, "..."]
+    intercept: Float[Array, "..."]
+    lam: Float[Array, "..."]
+    objective: Float[Array, "..."]
+    converged: Bool[Array, "..."]
+    gap: Float[Array, "..."]
+    steps: Int[Array, "..."]
+    df: Float[Array, "..."]
+    deviance: Float[Array, "..."]
+    null_deviance: Float[Array, "..."]
+    total_weight: Float[Array, "..."]
+
+
+def _estimate(name: str, meaning: str) -> Any:
+    return property(lambda result: getattr(result.estimates, name), doc=meaning)
+
+
+class _Result(eqx.Module):
+    estimates: Estimates
+    loss: Loss
+    schema: Schema = eqx.field(static=True)
+
+    coef = _estimate("coef", "The coefficients, in the user's units.")
+    intercept = _estimate("intercept", "The intercept, which is 0 if none was fitted.")
+    objective = _estimate("objective", "The weighted mean loss plus the penalty.")
+    converged = _estimate("converged", "Whether the optimality conditions hold to `tol`.")
+    gap = _estimate("gap", "The duality gap: `objective` is at most this far above its minimum.")
+    steps = _estimate("steps", "How many steps the solver took.")
+    df = _estimate("df", "The effective number of parameters, not counting the intercept.")
+    deviance = _estimate("deviance", "The weighted mean deviance on the training rows.")
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """The columns' names, if X was a frame."""
+        return self.schema.columns.names
+
+    @property
+    def classes(self) -> tuple[Any, ...] | None:
+        """A classifier's two labels. Probabilities are of the second."""
+        return (self.schema.classes or (0, 1)) if self.loss.classifies else None
+
+    @property
+    def nonzero(self) -> Int[Array, "..."]:
+        """How many columns are kept."""
+        kept = self.coef != 0
+        return kept.reshape(*kept.shape[: self.objective.ndim + 1], -1).any(axis=-1).sum(axis=-1)
+
+    def predict(self, X: Any, offset: ArrayLike | None = None, kind: Literal["mean", "link", "class"] = "mean") -> Any:
+        """The mean response, the linear predictor ("link") or the likelier label. A path's has a row per strength."""
+        if kind not in ("mean", "link", "class"):
+            raise ValueError(f'kind must be "mean", "link" or "class", but is {kind!r}')
+        if kind == "class" and not self.loss.classifies:
+            raise ValueError(f'kind="class" needs a loss that classifies, and {type(self.loss).__name__} does not')
+        if offset is None and self.schema.has_offset:
+            raise ValueError("offset is missing: this model was fitted with one. Pass offset=0 to predict without it")
+        X = self.schema.columns.read(X)
+        require_finite("X", X, self.names)
+        lead = self.objective.ndim
+        offset = read_offset(offset, (len(X), *self.coef.shape[lead + 1 :]))
+        eta = _linear_predictor(X, self.coef, self.intercept, offset, lead)
+        if kind == "class":
+            return (jnp if is_traced(eta) else np).asarray(self.classes)[(eta > 0).astype(int)]
+        return eta if kind == "link" else self.loss.mean(eta)
+
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        score: str | Scorer = "deviance",
+    ) -> Float[Array, "..."]:
+        """The mean deviance on these rows (the MSE for the squared loss), or another score of `cross_validate`."""
+        eta, lead = self.predict(X, offset, "link"), self.objective.shape
+        n = eta.shape[len(lead)]
+        if n == 0:
+            raise ValueError("X has no rows")
+        y, weights = read_target(y, n, self.loss, self.schema.classes)[0], read_weights(weights, n)
+        weights = np.ones(n) if weights is None else weights
+        etas = eta.reshape(-1, *eta.shape[len(lead) :])
+        return read_score(score, self.loss).of(self.loss, y, etas, weights / weights.sum()).reshape(lead)
+
+
+class Fit(_Result):
+    """A model at one strength."""
+
+    lam = _estimate("lam", "The strength.")
+
+    def __repr__(self) -> str:
+        if is_traced(self) or not isinstance(self.lam, jax.Array | np.ndarray) or self.lam.ndim:
+            return f"Fit({type(self.loss).__name__}, coef of shape {jnp.shape(self.coef)})"
+        return (
+            f"Fit({type(self.loss).__name__}, lam={self.lam:.4g}, {self.nonzero} of {len(self.coef)} columns kept, "
+            f"objective={self.objective:.6g}, gap={self.gap:.1e}, converged={self.converged})"
+        )
+
+
+class Path(_Result):
+    """A model at each strength of a grid. `path[i]` is a `Fit`, and a slice is a `Path`."""
+
+    lams = _estimate("lam", "The strengths, in the order given.")
+
+    def __len__(self) -> int:
+        return self.lams.shape[-1]
+
+    def __iter__(self) -> Iterator[Fit]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, int | np.integer) and not -len(self) <= index < len(self):
+            raise IndexError(f"index {index} is out of range for a path of {len(self)} strengths")
+        index = np.arange(len(self))[index] if isinstance(index, slice | list | np.ndarray) else index
+        return (Path if np.ndim(index) else Fit)(_take(self.estimates, index), self.loss, self.schema)
+
+    def __repr__(self) -> str:
+        if is_traced(self) or not isinstance(self.lams, jax.Array | np.ndarray) or self.lams.ndim != 1:
+            return f"Path({type(self.loss).__name__}, coef of shape {jnp.shape(self.coef)})"
+        lams, kept, failed = np.asarray(self.lams), np.asarray(self.nonzero), np.sum(~np.asarray(self.converged))
+        return (
+            f"Path({type(self.loss).__name__}, {len(lams)} strengths from {lams[0]:.4g} to {lams[-1]:.4g}, "
+            f"{kept.min()} to {kept.max()} of {self.coef.shape[1]} columns kept, "
+            f"{f'{failed} not' if failed else 'all'} converged)"
+        )
+
+
+@jax.jit
+def _take(estimates: Estimates, index: ArrayLike) -> Estimates:
+    return jax.tree.map(lambda leaf: jnp.take(leaf, index, axis=estimates.lam.ndim - 1), estimates)
+
+
+@jax.jit(static_argnames="lead")
+def _linear_predictor(X: Array, coef: Array, intercept: Array, offset: Array | None, lead: int) -> Array:
+    eta = jnp.moveaxis(jnp.tensordot(coef, X, (lead, 1), precision="highest"), -1, lead)
+    return eta + jnp.expand_dims(intercept, lead) + (0 if offset is None else offset)

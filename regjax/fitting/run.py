@@ -1,0 +1,78 @@
+"""One checked task, from its set-up to its estimates."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from regjax.arguments import as_floats, is_traced, require_finite
+from regjax.fitting.grid import default_grid
+from regjax.fitting.model import Task
+from regjax.fitting.report import conclude, warn_not_unique, warn_unconverged
+from regjax.fitting.results import Estimates, Fit
+from regjax.fitting.route import diagonalises, frozen, has_zero, solve, spectrum_of, uses_gram
+from regjax.fitting.setup import Setup, set_up
+from regjax.objective.risk import Point
+from regjax.solvers.spectral import Spectrum
+from regjax.solvers.walk import Trail
+
+
+class Solved(NamedTuple):
+    """The minimisers of a task in working units, at descending strengths. `order` puts them back as they were given."""
+
+    setup: Setup
+    lams: Float[Array, "L"]
+    trail: Trail
+    spectrum: Spectrum | None
+    order: Int[Array, "L"] | None
+
+
+def run(task: Task, lams: Any, products: Float[Array, "2+p 2+p"] | None = None) -> Solved:
+    """Solves at `lams`, or on the default grid. `products` are the sample's cross products, if they are at hand."""
+    setup = set_up(task.sample, task.model, uses_gram(task, lams), products)
+    spectrum = order = None
+    if diagonalises(task, lams):
+        spectrum = spectrum_of(*frozen((task.sample, task.model, setup)), has_zero(lams))
+    if lams is None:
+        lams = default_grid(task, setup, spectrum)
+    elif is_traced(lams):
+        lams = jnp.where(lams >= 0, lams, jnp.nan)
+        if len(lams) > 1:
+            lams, order = _descending(lams)
+    elif (lams[1:] > lams[:-1]).any():
+        lams, order = _descending(lams)
+    return Solved(setup, lams, solve(task, setup, lams, spectrum, _start(task, setup)), spectrum, order)
+
+
+def certified(task: Task, solved: Solved, single: bool = False) -> tuple[Estimates, Array]:
+    """The results, and which of them are separated."""
+    zeros, traced = has_zero(solved.lams) or is_traced(solved.lams), is_traced(task.sample, solved.setup, solved.lams)
+    return conclude(task.sample, task.model, *solved, zeros=zeros, traced=traced, single=single)
+
+
+def estimates_of(task: Task, solved: Solved, single: bool = False) -> Estimates:
+    """The results. Outside a trace, this is where a fit warns."""
+    setup, lams, trail, spectrum, _ = solved
+    estimates, separated = certified(task, solved, single)
+    if not is_traced(estimates.converged):
+        warn_unconverged(frozen(estimates.lam), estimates.converged, separated)
+    if has_zero(lams) and not is_traced(setup, trail) and not (task.model.ridge and spectrum is not None):
+        warn_not_unique(spectrum or spectrum_of(task.sample, task.model, setup, True), setup)
+    return estimates
+
+
+def _descending(lams: Any) -> tuple[Any, Any]:
+    order = (-lams).argsort(stable=True)
+    return lams[order], order.argsort()
+
+
+def _start(task: Task, setup: Setup) -> Point | None:
+    if task.init is None:
+        return None
+    problem = setup.shell
+    coef = as_floats("init", task.init.coef if isinstance(task.init, Fit) else task.init)
+    if coef.shape != (shape := problem.start[1:].shape):
+        raise ValueError(f"init must be a fit, or coefficients of shape {shape}, but has shape {coef.shape}")
+    require_finite("init", coef)
+    start = problem.join(coef, task.init.intercept if isinstance(task.init, Fit) else 0.0)
+    return problem.regulariser.clip(start if isinstance(task.init, Fit) else start.at[0].set(problem.start[0]))

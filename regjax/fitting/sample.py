@@ -1,0 +1,157 @@
+"""The data of a fit: checked once, moved near zero, and put on the device."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from regjax.arguments import as_floats, is_traced, require, require_finite
+from regjax.design import Dense
+from regjax.fitting.columns import Columns
+from regjax.losses import Loss
+from regjax.precision import working_dtype
+
+
+class Sample(eqx.Module):
+    """X − origin and y − level.
+
+    The squared loss's offset is taken from y. Subtracting a typical row first, in float64, makes a constant column exactly zero and keeps a large mean from
+    swamping the signal. Nothing here shares memory with the caller's arrays.
+    """
+
+    X: Dense
+    origin: Float[Array, "p"]
+    y: Float[Array, "n ..."]
+    level: Any
+    weights: Float[Array, "n"] | None
+    offset: Float[Array, "n ..."] | None
+
+    @property
+    def row_weights(self) -> Float[Array, "n"]:
+        return jnp.ones(len(self.y), self.y.dtype) if self.weights is None else self.weights
+
+
+def read_sample(X: Any, columns: Columns, y: Any, weights: Any, offset: Any, loss: Loss, intercept: bool) -> Sample:
+    """The sample for a matrix from `Columns.learn` and a target from `read_target`."""
+    n = len(X)
+    weights, offset = read_weights(weights, n), read_offset(offset, (n, *loss.outputs(y)))
+    if not is_traced(y, weights):
+        loss.check_fittable(y if weights is None else y[weights > 0])
+    if weights is None:
+        rows = np.array([n // 6, n // 2, 5 * n // 6])
+    else:
+        total = jax.lax.stop_gradient(weights).cumsum() if is_traced(weights) else weights.cumsum()
+        rows = total.searchsorted(total[-1] * np.array([1 / 6, 1 / 2, 5 / 6]))
+    if is_traced(rows):
+        X, y = jnp.asarray(X, float), jnp.asarray(y)
+    level = 0.0
+    if loss.quadratic and y.ndim == 1:
+        y, offset = y if offset is None else y - offset, None
+        level = _median_of_three(y[rows]) if intercept else 0.0
+    shifted, origin = _shift(X, rows, columns)
+    return Sample(Dense(shifted), origin, y - level, level, weights, offset)
+
+
+def read_target(
+    y: Any, n: int, loss: Loss, classes: tuple[Any, ...] | None = None
+) -> tuple[Any, tuple[Any, ...] | None]:
+    """The target as numbers in the loss's range, and the two labels that 0 and 1 stand for, if it had any."""
+    if loss.classifies and not is_traced(y):
+        y, classes = _encode(np.asarray(y), classes)
+    y = _by_row("y", y, n)
+    if y.ndim == 2 and y.shape[1] == 1 and not loss.outputs(y):
+        y = y[:, 0]
+    if y.ndim > 1 and loss.by_row and not loss.outputs(y):
+        raise ValueError(f"y must be one value per row, but has shape {y.shape}")
+    require("y", y, loss.accepts(y), loss.rule)
+    return y, classes
+
+
+def read_weights(weights: Any, n: int) -> Any:
+    if weights is None:
+        return None
+    weights = _with_shape("weights", _by_row("weights", weights, n), (n,))
+    require("weights", weights, weights >= 0, "not be negative")
+    if not is_traced(weights) and not weights.any():
+        raise ValueError("weights are all zero")
+    return weights
+
+
+def read_offset(offset: Any, shape: tuple[int, ...]) -> Any:
+    if offset is None:
+        return None
+    if np.ndim(offset) == 0:
+        offset = as_floats("offset", offset) + np.zeros(shape)
+    return _with_shape("offset", _by_row("offset", offset, shape[0]), shape)
+
+
+def _by_row(name: str, values: Any, n: int) -> Any:
+    values = as_floats(name, values)
+    if values.ndim == 0 or len(values) != n:
+        raise ValueError(f"{name} has length {len(values) if values.ndim else 'none'}, but X has {n} rows")
+    require_finite(name, values)
+    return values
+
+
+def _with_shape(name: str, values: Any, shape: tuple[int, ...]) -> Any:
+    if values.shape not in (shape, (*shape, 1)):
+        raise ValueError(f"{name} must have shape {shape}, but has shape {values.shape}")
+    return values.reshape(shape)
+
+
+def _encode(y: np.ndarray, classes: tuple[Any, ...] | None) -> tuple[np.ndarray, tuple[Any, ...] | None]:
+    """Two labels of any kind become 0 and 1, in sorted order. Numbers in [0, 1] stay as they are."""
+    numeric = y.dtype.kind in "biuf"
+    if classes is None:
+        if numeric and (not np.isfinite(y).all() or ((y >= 0) & (y <= 1)).all()):
+            return y, None
+        try:
+            labels = np.unique(y).tolist()
+        except TypeError:
+            raise ValueError("y mixes kinds of labels, or has missing ones") from None
+        if len(labels) != 2:
+            if numeric:
+                return y, None
+            raise ValueError(f"y must have two classes, but has {len(labels)}: {', '.join(map(repr, labels[:5]))}")
+        classes = tuple(labels)
+    if (unknown := (y != classes[0]) & (y != classes[1])).any():
+        raise ValueError(
+            f"y has the label {y[unknown].tolist()[0]!r}, but the classes are {classes[0]!r} and {classes[1]!r}"
+        )
+    return y == classes[1], classes
+
+
+def _median_of_three(three: Any) -> Any:
+    xp = jnp if isinstance(three, jax.Array) else np
+    a, b, c = jax.lax.stop_gradient(three) if xp is jnp else three
+    return xp.maximum(xp.minimum(a, b), xp.minimum(xp.maximum(a, b), c))
+
+
+def _shift(X: Any, rows: Any, columns: Columns) -> tuple[Array, Any]:
+    """X less a typical row, on the device, and that row."""
+    if isinstance(X, jax.Array):
+        shifted, origin, square = _shift_on_device(X, rows)
+    else:
+        # JAX adopts a buffer that is aligned to 64 bytes. Any other it copies again, which is several times slower.
+        dtype = working_dtype()
+        memory = np.empty(X.size * dtype.itemsize + 64, np.uint8)
+        skip = -memory.ctypes.data % 64
+        shifted = memory[skip : skip + X.size * dtype.itemsize].view(dtype).reshape(X.shape)
+        with np.errstate(invalid="ignore", over="ignore"):
+            origin = _median_of_three(X[rows])
+            np.subtract(X, origin, out=shifted, casting="same_kind")
+            square = np.einsum("ij,ij->", shifted, shifted)
+    if not is_traced(square) and not np.isfinite(square):
+        require_finite("X", np.asarray(X), columns.names)
+        raise ValueError(f"X has values so large that their squares overflow {working_dtype()}. Rescale its columns")
+    return jax.device_put(shifted), origin
+
+
+@jax.jit
+def _shift_on_device(X: Float[Array, "n p"], rows: Array) -> tuple[Array, Array, Array]:
+    origin = _median_of_three(X[rows].astype(float))
+    shifted = X.astype(float) - origin
+    return shifted, origin, jnp.sum(jax.lax.stop_gradient(shifted) ** 2)

@@ -1,0 +1,61 @@
+"""Derivatives of a minimiser, from its optimality conditions rather than from the steps that found it."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from regjax.objective.newton_system import conjugate_gradients, preconditioner
+from regjax.objective.problem import Problem
+from regjax.objective.regulariser import Elastic
+from regjax.objective.risk import Point
+
+
+@eqx.filter_custom_jvp
+def as_minimiser(problem: Problem, x: Point, *, capacity: int) -> Point:
+    """x itself, but with the derivatives of the problem's minimiser. A support within `capacity` is factorised."""
+    return x
+
+
+@as_minimiser.def_jvp
+def _differentiate(primals: tuple[Problem, Point], tangents: tuple[Any, Any], *, capacity: int) -> tuple[Point, Point]:
+    """A minimiser is a fixed point of x ↦ prox(x − step·gradient), whatever the step.
+
+    With J the Jacobian of the prox, H the Hessian, and b the change of the map at a fixed x, the change of the
+    minimiser is b + Jz, where ((J − J²)/step + JHJ)·z = J·(b/step − Hb). That system is symmetric, and for the
+    elastic net it is the Hessian on the support.
+    """
+    problem = primals[0]
+    x = as_minimiser(*primals, capacity=capacity)
+    gauge, penalty = lax.stop_gradient((problem.gauge, problem.regulariser))
+    ridge = lax.stop_gradient(problem.lam) * penalty.l2 if isinstance(penalty, Elastic) else None
+    step = 1 / (
+        gauge.curvature * jnp.max(gauge.size) ** 2 if ridge is None else gauge.curvature * gauge.size**2 + ridge
+    )
+
+    def gradient(problem: Problem, x: Point) -> Point:
+        return problem.smooth_value_and_grad(x)[1]
+
+    with jax.default_matmul_precision("highest"):
+        _, direct = eqx.filter_jvp(lambda p: p.prox(x - step * gradient(p, x), step), (problem,), (tangents[0],))
+        if direct is None:
+            return x, jnp.zeros_like(x)
+        slope, hessian = jax.linearize(lambda x: gradient(problem, x), x)
+        _, jacobian = jax.linearize(lambda v: problem.prox(v, step), x - step * slope)
+
+        def product(z: Point) -> Point:
+            moved = jacobian(z)
+            return (moved - jacobian(moved)) / step + jacobian(hessian(moved))
+
+        def solve(product: Any, target: Point) -> Point:
+            if ridge is None:
+                return conjugate_gradients(product, lambda r: r, target, 10 * x.size + 100)
+            risk, at, on = lax.stop_gradient((problem.risk, x, jacobian(jnp.ones_like(x)) != 0))
+            return conjugate_gradients(
+                product, preconditioner(risk, gauge, at, on, ridge, capacity), target, 10 * capacity + 100
+            )
+
+        target = jacobian(direct / step - hessian(direct))
+        return x, direct + jacobian(lax.custom_linear_solve(product, target, solve, symmetric=True))

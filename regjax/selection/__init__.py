@@ -1,0 +1,1 @@
+"""Choosing the strength, and the variables, from the data."""
