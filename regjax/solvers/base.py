@@ -4,13 +4,14 @@ import abc
 from typing import Any, ClassVar
 
 import equinox as eqx
-import jax.numpy as jnp
 from jaxtyping import Array, Bool, PyTree, ScalarLike
+
+from regjax.solvers.trees import finite
 
 REMEDIES = {
     "smooth": "a smooth objective, with no l1 term and no bounds. Use FISTA, CoordinateDescent or Newton",
     "elastic": "a ridge, lasso or elastic-net penalty. Use FISTA",
-    "rows": "a loss that is a sum over rows. Use FISTA",
+    "rows": "a cost that is a mean over rows. Give a function its rows=, or use FISTA",
 }
 
 
@@ -37,7 +38,7 @@ class Solver(eqx.Module):
     def finished(self, problem: Any, x: PyTree, state: PyTree, tol: ScalarLike) -> tuple[Bool[Array, ""], Array]:
         """Whether x is optimal to `tol`, and whether to stop. A solver that holds the gradient can save a pass here."""
         optimal = problem.optimal(x, tol)
-        return optimal, optimal | ~jnp.all(jnp.isfinite(x))
+        return optimal, optimal | ~finite(x)
 
     def check(self, abilities: frozenset[str]) -> None:
         """Raises a ValueError that names another solver if this one cannot take a problem with these abilities."""
