@@ -1,6 +1,8 @@
 """The keywords that every fitting function shares, checked and gathered."""
 
 import dataclasses
+import functools
+from collections.abc import Mapping
 from typing import Any, TypedDict
 
 import equinox as eqx
@@ -29,10 +31,11 @@ class Keywords(TypedDict, total=False):
     """A known term of the linear predictor, one per row."""
     intercept: bool
     """True by default. It is never penalised."""
-    standardize: ArrayLike
-    """Whether the penalty acts on columns scaled by their weighted deviation: True by default, or a flag per column."""
-    bounds: tuple[ArrayLike | None, ArrayLike | None] | None
-    """(lower, upper) in the user's units, each a number or one per column."""
+    standardize: ArrayLike | Mapping[str, bool]
+    """Whether the penalty acts on columns scaled by their weighted deviation: True by default, or a flag per column.
+    True leaves a categorical column's levels unscaled."""
+    bounds: tuple[Any, Any] | Mapping[str, tuple[Any, Any]] | None
+    """(lower, upper) in the user's units, each a number or one per column. For a frame, also pairs by name."""
     solver: Solver | None
     """By default chosen from the problem's shape and penalty."""
     tol: ScalarLike
@@ -106,7 +109,7 @@ def read_task(X: Any, y: Any, keywords: Keywords) -> Task:
     columns, X = Columns.learn(X)
     if X.size == 0:
         raise ValueError(f"X has no {'columns' if len(X) else 'rows'}")
-    model = _read_model(columns.count, keywords)
+    model = _read_model(columns, keywords)
     y, classes = read_target(y, len(X), model.loss)
     sample = read_sample(X, columns, y, keywords.get("weights"), keywords.get("offset"), model.loss, model.intercept)
     solver, max_steps = keywords.get("solver"), keywords.get("max_steps")
@@ -139,15 +142,19 @@ def _instance(name: str, value: Any, kind: type, example: str) -> Any:
     return value
 
 
-def _read_model(p: int, keywords: Keywords) -> Model:
+def _read_model(columns: Columns, keywords: Keywords) -> Model:
+    p = columns.count
     loss = _instance("loss", keywords.get("loss", _SQUARED), Loss, "rj.losses.Logistic()")
     penalty = _instance("penalty", keywords.get("penalty", _LASSO), Penalty, "rj.penalties.Ridge()")
-    intercept, standardize = keywords.get("intercept", True), np.array(keywords.get("standardize", True))
+    intercept = keywords.get("intercept", True)
+    standardize = np.array(columns.spread("standardize", keywords.get("standardize", True), columns.numeric))
     if not isinstance(intercept, bool | np.bool_):
         raise ValueError(f"intercept must be True or False, but is {intercept!r}")
     if standardize.dtype != bool and not np.isin(standardize, (0, 1)).all():
         raise ValueError("standardize must be True, False or one such flag per column")
-    lower, upper = _read_bounds(keywords.get("bounds"), p)
+    if columns.levels is not None and standardize.ndim == 0:
+        standardize = standardize * columns.numeric  # scaling an indicator would let the rarest levels shrink least
+    lower, upper = _read_bounds(keywords.get("bounds"), columns)
     if lower is not None and not isinstance(penalty, ElasticNet) and not penalty.smooth:
         raise ValueError(f"bounds need a smooth or an elastic-net penalty, and {type(penalty).__name__} is neither")
 
@@ -155,6 +162,8 @@ def _read_model(p: int, keywords: Keywords) -> Model:
     free = 1 + int(not intercept and standardize.any())
     factors = penalty.factors if isinstance(penalty, ElasticNet) else None
     if factors is not None:
+        if (spread := columns.spread("factors", factors, 1.0)) is not factors:
+            penalty, factors = eqx.tree_at(lambda old: old.factors, penalty, spread), spread
         if len(factors) != p:
             raise ValueError(f"factors has length {len(factors)}, but X has {p} columns")
         if is_traced(factors):
@@ -169,13 +178,20 @@ def _read_model(p: int, keywords: Keywords) -> Model:
     )
 
 
-def _read_bounds(bounds: Any, p: int) -> tuple[Any, Any]:
+def _read_bounds(bounds: Any, columns: Columns) -> tuple[Any, Any]:
     if bounds is None:
         return None, None
-    if not hasattr(bounds, "__len__") or len(bounds) != 2:
-        raise ValueError("bounds must be a pair (lower, upper), each a number or one per column")
+    pairs = bounds.values() if isinstance(bounds, Mapping) else [bounds]
+    if any(not hasattr(pair, "__len__") or len(pair) != 2 for pair in pairs):
+        raise ValueError("bounds must be a pair (lower, upper), each a number or one per column, or a dict of pairs")
+    if isinstance(bounds, Mapping):
+        bounds = [
+            {name: default if pair[side] is None else pair[side] for name, pair in bounds.items()}
+            for side, default in enumerate((-np.inf, np.inf))
+        ]
+    p, spread = columns.count, functools.partial(columns.spread, "bounds")
     lower, upper = (
-        _by_column("bounds", as_floats("bounds", default if side is None else side), p)
+        _by_column("bounds", as_floats("bounds", default if side is None else spread(side, default)), p)
         for side, default in zip(bounds, (-np.inf, np.inf), strict=True)
     )
     require("the lower bounds", lower, lower < np.inf, "be numbers below infinity")

@@ -29,10 +29,20 @@ def by_column(values: Any, coef: Float[Array, "p ..."]) -> Any:
     return jnp.reshape(values, (-1,) + (1,) * (coef.ndim - 1))
 
 
+def by_name(values: Any) -> dict[str, Any] | None:
+    """A per-column setting as a dict, if it was given by name: as a mapping, or a pandas series indexed by text."""
+    if not hasattr(values, "items"):
+        return None
+    if hasattr(values, "index") and not any(isinstance(label, str) for label in values.index):
+        return None
+    return {str(name): value for name, value in values.items()}
+
+
 class ElasticNet(Penalty):
     """lam·Σ factorsⱼ·(r·|wⱼ| + ½(1 − r)·wⱼ²), where r is `l1_ratio` (Zou and Hastie, 2005).
 
     `factors` has one entry per column and is not rescaled: 0 leaves a column unpenalised, and infinity leaves it out.
+    For a frame it may be a dict by column name, and the columns that it omits get 1.
 
     >>> import jax.numpy as jnp, regjax as rj
     >>> float(rj.penalties.ElasticNet(0.5).value(jnp.array([2.0, -1.0]), 1.0))
@@ -49,7 +59,11 @@ class ElasticNet(Penalty):
         if ratio.ndim:
             raise ValueError(f"l1_ratio must be one number, but has shape {ratio.shape}")
         require("l1_ratio", ratio, (ratio >= 0) & (ratio <= 1), "lie between 0 and 1")
-        if factors is not None:
+        if (named := by_name(factors)) is not None:
+            factors = {name: as_floats(f"factors for {name!r}", factor) for name, factor in named.items()}
+            for name, factor in factors.items():
+                require(f"factors for {name!r}", factor, factor >= 0, "not be negative or NaN")
+        elif factors is not None:
             factors = as_floats("factors", factors)
             if factors.ndim != 1:
                 raise ValueError(f"factors must be one number per column, but has shape {factors.shape}")
@@ -61,6 +75,8 @@ class ElasticNet(Penalty):
 
     def rates(self, coef: Float[Array, "p ..."]) -> tuple[Array, Array, Array]:
         """Each coefficient's rates on |w| and on ½w² at lam = 1, and whether it is left out."""
+        if isinstance(self.factors, dict):
+            raise ValueError("factors is given by name, which only a fit to a frame can match to columns")
         factors = jnp.broadcast_to(1.0 if self.factors is None else by_column(self.factors, coef), coef.shape)
         excluded = jnp.isinf(factors)
         factors = jnp.where(excluded, 1, factors)
