@@ -84,24 +84,30 @@ def first_length(step_size: Any, problem: Any, start: Probe, scale: ArrayLike = 
     return jnp.asarray(length, float)
 
 
-def backtrack(problem: Any, origin: Probe, length: Scalar, scale: Float[ArrayLike, "..."] = 1.0) -> Stride:
-    """The proximal gradient step from `origin`, of at most length·scale, under which the quadratic bound holds.
+def bend(problem: Any, origin: Probe, new: Probe) -> Scalar:
+    """A number b with smooth(new) ≤ smooth(origin) + gradient·move + b/2, and at most L‖move‖².
 
     The usual test compares values, which stop resolving progress at the root of the rounding error. The change of
-    gradient along the step measures the same curvature down to the rounding error itself.
+    gradient along the move measures the same curvature down to the rounding error itself.
     """
+    move = difference(new.x, origin.x)
+    by_gradients = inner(difference(new.gradient, origin.gradient), move)
+    if is_quadratic(problem):
+        return by_gradients
+    by_values = 2 * (new.value - origin.value - inner(origin.gradient, move))
+    # Convexity caps it at twice the gradients' measure, so a problem's values can be above that only by noise.
+    noise = jnp.inf if isinstance(problem, Problem) else problem.noise
+    return jnp.maximum(by_gradients, jnp.where(by_values > noise, by_values, jnp.minimum(by_values, 2 * by_gradients)))
+
+
+def backtrack(problem: Any, origin: Probe, length: Scalar, scale: Float[ArrayLike, "..."] = 1.0) -> Stride:
+    """The proximal gradient step from `origin`, of at most length·scale, under which the quadratic bound holds."""
 
     def attempt(length: Scalar, tries: Scalar) -> Stride:
         new = probe(problem, proximal_step(problem, origin, length * scale))
         move = difference(new.x, origin.x)
-        bend = inner(difference(new.gradient, origin.gradient), move)
-        if not is_quadratic(problem):
-            by_values = 2 * (new.value - origin.value - inner(origin.gradient, move))
-            # Convexity caps it at twice the gradients' measure, so a problem's values can be above that only by noise.
-            noise = jnp.inf if isinstance(problem, Problem) else problem.noise
-            bend = jnp.maximum(bend, jnp.where(by_values > noise, by_values, jnp.minimum(by_values, 2 * bend)))
         square = inner(move, scaled(move, 1 / scale))
-        strain = length * bend / jnp.where(square > 0, square, 1)
+        strain = length * bend(problem, origin, new) / jnp.where(square > 0, square, 1)
         return Stride(new, length, jnp.where(finite((new.value, strain)), strain, jnp.inf), tries + 1)
 
     def too_long(stride: Stride) -> Bool[Array, ""]:
