@@ -15,6 +15,7 @@ from regjax.solvers.base import Solver
 
 if TYPE_CHECKING:
     from regjax import check, plot, solvers, textbook
+    from regjax.cache import enable_cache
     from regjax.lab.hessian import curvature
     from regjax.lab.runs import minimize
     from regjax.lab.sweeps import sweep
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _LAZY_MODULES = {"check", "plot", "solvers", "textbook"}
 _LAZY_NAMES = {
     "curvature": "lab.hessian",
+    "enable_cache": "cache",
     "minimize": "lab.runs",
     "sweep": "lab.sweeps",
 }

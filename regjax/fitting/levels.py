@@ -17,7 +17,7 @@ MOST_TEXT_LEVELS = 1000
 MOST_INDICATOR_BYTES = 2**31
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
+DATE = re.compile(
     rf"(\d{{4}}-\d\d|\d{{1,4}}([-/.])\d\d?\2\d{{1,4}}|(\d\d?[ -])?{_MONTH}[ -](\d\d?,? )?\d{{2,4}}|\d\d?:\d\d(:\d\d)?)"
     r"([T ].*)?",
     re.IGNORECASE,
@@ -62,13 +62,18 @@ def learn_levels(name: str, column: Any) -> Levels | None:
 
 def why_not_levels(texts: tuple[str, ...], counts: Int[np.ndarray, "k"]) -> str | None:
     """Why a text column with these distinct values is probably not meant as categories, if it is not."""
-    for pattern, what in ((_DATE, "dates or times"), (_NUMBER, "numbers written as text")):
-        matches = np.array([pattern.fullmatch(text.strip()) is not None for text in texts], bool)
-        if 2 * counts[matches].sum() > counts.sum():
-            return f"holds {what}, such as {texts[matches.argmax()]!r}"
+    for pattern, what in ((DATE, "dates or times"), (_NUMBER, "numbers written as text")):
+        if (example := mostly(pattern, texts, counts)) is not None:
+            return f"holds {what}, such as {example!r}"
     if len(texts) > min(max(counts.sum() / 2, 10), MOST_TEXT_LEVELS):
         return f"looks like an identifier or free text, with {len(texts)} different values in {counts.sum()} rows"
     return None
+
+
+def mostly(pattern: re.Pattern[str], texts: tuple[str, ...], counts: Int[np.ndarray, "k"]) -> str | None:
+    """The first text that matches, if those of most rows do."""
+    matches = np.array([pattern.fullmatch(text.strip()) is not None for text in texts], bool)
+    return texts[matches.argmax()] if 2 * counts[matches].sum() > counts.sum() else None
 
 
 def numbers(name: str, column: Any) -> Float[np.ndarray, "n"]:

@@ -1,7 +1,8 @@
 """What a fit and a path return."""
 
+import functools
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -13,7 +14,12 @@ from regjax.arguments import is_traced, require_finite
 from regjax.fitting.model import Schema
 from regjax.fitting.sample import read_offset, read_target, read_weights
 from regjax.fitting.scores import Scorer, read_score
+from regjax.fitting.summary import fit_frame, fit_summary, path_frame
 from regjax.losses import Loss
+
+if TYPE_CHECKING:
+    import pandas as pd
+from regjax.precision import compiled
 
 
 class Estimates(NamedTuple):
@@ -107,6 +113,14 @@ class Fit(_Result):
 
     lam = _estimate("lam", "The strength.")
 
+    def summary(self, most: int | None = 50) -> str:
+        """The strength, the quality of the fit and the first `most` kept coefficients by name, as text."""
+        return fit_summary(self, most)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The intercept and every coefficient, indexed by name."""
+        return fit_frame(self)
+
     def __repr__(self) -> str:
         if is_traced(self) or not isinstance(self.lam, jax.Array | np.ndarray) or self.lam.ndim:
             return f"Fit({type(self.loss).__name__}, coef of shape {jnp.shape(self.coef)})"
@@ -120,6 +134,10 @@ class Path(_Result):
     """A model at each strength of a grid. `path[i]` is a `Fit`, and a slice is a `Path`."""
 
     lams = _estimate("lam", "The strengths, in the order given.")
+
+    def to_frame(self, kind: Literal["coef", "statistics"] = "coef") -> "pd.DataFrame":
+        """A row per strength: the intercept and the coefficients, or the size, deviance and certificate of each fit."""
+        return path_frame(self, kind)
 
     def __len__(self) -> int:
         return self.lams.shape[-1]
@@ -149,7 +167,7 @@ def _take(estimates: Estimates, index: ArrayLike) -> Estimates:
     return jax.tree.map(lambda leaf: jnp.take(leaf, index, axis=estimates.lam.ndim - 1), estimates)
 
 
-@jax.jit(static_argnames="lead")
+@functools.partial(compiled, static_argnames="lead")
 def _linear_predictor(X: Array, coef: Array, intercept: Array, offset: Array | None, lead: int) -> Array:
-    eta = jnp.moveaxis(jnp.tensordot(coef, X, (lead, 1), precision="highest"), -1, lead)
+    eta = jnp.moveaxis(jnp.tensordot(coef, X, (lead, 1)), -1, lead)
     return eta + jnp.expand_dims(intercept, lead) + (0 if offset is None else offset)

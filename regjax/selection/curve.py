@@ -1,7 +1,7 @@
 """The held-out score along a grid, and the strengths that it chooses."""
 
 import functools
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import equinox as eqx
 import jax
@@ -11,6 +11,10 @@ from jaxtyping import Array, Bool, Float, Int
 
 from regjax.arguments import is_traced
 from regjax.fitting.results import Fit, Path
+from regjax.fitting.summary import curve_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class CrossValidation(eqx.Module):
@@ -59,6 +63,10 @@ class CrossValidation(eqx.Module):
     def best(self, rule: Literal["1se", "min"] = "1se") -> Fit:
         """The model on all the rows at `lam_1se` or `lam_min`."""
         return self.path[self.index(rule)]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row per strength: the mean score, its standard error, the model's size, and which rule chooses it."""
+        return curve_frame(self)
 
     def _summary(self) -> tuple[Array, Array, dict[str, Array], dict[str, Array]]:
         return _summarise(self.scores, self.fold_weights, self.lams, -1.0 if self.greater_is_better else 1.0)

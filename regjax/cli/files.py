@@ -1,0 +1,114 @@
+"""From a file to its cells, under their column names. pandas does the parsing."""
+
+import csv
+import re
+import unicodedata
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regjax.cli.notes import Notes, counted
+
+SEPARATORS = "\t;,|"
+HEADER_ROWS = 100
+"""How far down a file its header may be."""
+
+
+def tidy(text: str) -> str:
+    """Text without what nobody can see: spaces around it, and the two ways of storing an accent."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def read_cells(path: Path, target: str, encoding: str, notes: Notes) -> tuple[pd.DataFrame, str | None]:
+    """The table, indexed by row number, and the separator if the file had one.
+
+    A text file's cells are all text, "" where empty, and its rows are numbered as a spreadsheet numbers them.
+    """
+    if not path.is_file():
+        raise ValueError(f"{path} is a pipe or a device. Save its contents to a file, and pass that")
+    if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"):
+        raise ValueError(f"{path.name} is a workbook. Save the sheet as CSV, and pass that")
+    if path.suffix.lower() in (".parquet", ".parq", ".pq"):
+        return _read_parquet(path), None
+    above, separator, width = _find_header(path, target, encoding)
+    # One spare column takes the separator that some programs end each row with.
+    rows = _read_text(path, encoding, sep=separator, skiprows=above, names=range(width + 1), skipinitialspace=True)
+    rows.index += above + 1
+    if above:
+        notes.tell(f"The header is row {above + 1}. Skipped the {counted(above, 'row')} above it.")
+    return rows.iloc[1:].set_axis([tidy(name) for name in rows.iloc[0]], axis=1), separator
+
+
+def _find_header(path: Path, target: str, encoding: str) -> tuple[int, str, int]:
+    """The number of rows above the header, its separator and its width.
+
+    The header is the row that names the target. A title may do so too, so the row with the most names wins.
+    """
+    lines = _read_text(path, encoding, sep="\x1f", quoting=csv.QUOTE_NONE, names=[0], usecols=[0], nrows=HEADER_ROWS)[0]
+    if not "".join(lines).strip():
+        raise ValueError(f"{path.name} is empty")
+    csv.field_size_limit(2**31 - 1)  # under the wrong separator, a wide row is one field
+    wanted, candidates = tidy(target).casefold(), []
+    for separator in SEPARATORS:
+        for above, fields in enumerate(csv.reader(lines + "\n", delimiter=separator, skipinitialspace=True)):
+            names = [tidy(field).casefold() for field in fields if field.strip()]
+            # Without the target this only decides whose names the error lists, and a row of numbers has none.
+            count = len(names) if wanted in names else sum(any(map(str.isalpha, name)) for name in names)
+            candidates.append(((wanted in names and count > 1, count, -above), (above, separator, len(fields))))
+    return max(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _read_text(path: Path, encoding: str, **layout: Any) -> pd.DataFrame:
+    as_text = {"header": None, "index_col": False, "dtype": object, "na_filter": False, "skip_blank_lines": False}
+    try:
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            return pd.read_csv(path.absolute(), encoding=encoding, **as_text, **layout)
+    except UnicodeError:
+        raise ValueError(
+            f"{path.name} is not {encoding} text. Save it as CSV in UTF-8, or name its encoding: "
+            "--encoding cp1252 for Excel's plain CSV in Western Europe and America, --encoding utf-16 for Unicode text"
+        ) from None
+    except MemoryError:
+        raise
+    except Exception as error:  # each kind of compression has exceptions of its own
+        raise ValueError(f"{path.name} cannot be read: {_explained(str(error).strip())}") from None
+
+
+def _explained(error: str) -> str:
+    if found := re.search(r"Expected \d+ fields in line (\d+)", error):
+        return overfull(int(found[1]))
+    if found := re.search(r"EOF inside string starting at row (\d+)", error):
+        return unclosed(int(found[1]) + 1)
+    return error
+
+
+def overfull(row: int) -> str:
+    return (
+        f"row {row} has more cells than the header has names. "
+        "Name every column, and put quotes around any value that holds the separator"
+    )
+
+
+def unclosed(row: int) -> str:
+    return f'a quotation mark in row {row} is not closed there. Remove it, or write it as "" within quotes'
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    """Numbers stay numbers, a categorical column stays one, and every other type becomes text."""
+    try:
+        frame = pd.read_parquet(path.absolute())
+    except (ValueError, OSError, NotImplementedError) as error:
+        raise ValueError(f"{path.name} cannot be read as Parquet: {error}") from None
+    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame] or [])
+    columns = []
+    for _, column in frame.items():
+        if column.dtype.kind in "biuf" or pd.api.types.infer_dtype(column) in ("decimal", "boolean"):
+            columns.append(pd.Series(column.to_numpy(float, na_value=np.nan)))
+        else:
+            text = column.astype(object).map(str).where(column.notna(), "").to_numpy(object)
+            columns.append(pd.Series(text, dtype="category" if column.dtype == "category" else object))
+    cells = pd.DataFrame(dict(enumerate(columns))).set_axis([tidy(str(name)) for name in frame.columns], axis=1)
+    return cells.set_axis(range(1, len(cells) + 1))
