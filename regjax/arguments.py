@@ -11,6 +11,13 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def frozen(tree: Any) -> Any:
+    """The tree with no derivatives. Under a plain `jax.grad` its leaves are then ordinary numbers again."""
+    if not is_traced(tree):
+        return tree
+    return jax.tree.map(lambda leaf: jax.lax.stop_gradient(leaf) if is_traced(leaf) else leaf, tree)
+
+
 def as_floats(name: str, value: Any, *, copy: bool = True) -> Any:
     """`value` as a float64 NumPy array, or as a JAX array of floats if it is traced."""
     try:

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
@@ -11,9 +12,6 @@ import numpy as np
 
 if "JAX_ENABLE_X64" not in os.environ:
     jax.config.update("jax_enable_x64", True)
-
-# The default is TF32 on NVIDIA GPUs and bfloat16 on TPUs, which is too coarse to certify anything.
-matmul = functools.partial(jnp.matmul, precision="highest")
 
 
 def working_dtype() -> np.dtype:
@@ -26,12 +24,27 @@ def epsilon() -> float:
     return float(np.finfo(working_dtype()).eps)
 
 
+def exact_products() -> AbstractContextManager[None]:
+    """A context in which matrix products keep every digit of the working dtype.
+
+    For float32 the default is TF32 on NVIDIA GPUs and bfloat16 on TPUs. A CPU loses nothing by default, and asking it
+    for the highest precision makes its matrix-vector products up to ten times slower.
+    """
+    lossy = working_dtype() == np.float32 and jax.default_backend() != "cpu"
+    return jax.default_matmul_precision("highest") if lossy else nullcontext()
+
+
+def matmul(a: Any, b: Any) -> jax.Array:
+    with exact_products():
+        return jnp.matmul(a, b)
+
+
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """`jax.jit`, with every matrix product inside at the highest precision."""
+    """`jax.jit`, with exact products inside."""
 
     @functools.wraps(function)
     def precise(*args: Any, **kwargs: Any) -> Any:
-        with jax.default_matmul_precision("highest"):
+        with exact_products():
             return function(*args, **kwargs)
 
     return jax.jit(precise, **options)

@@ -3,7 +3,6 @@
 import abc
 
 import equinox as eqx
-import jax
 from jaxtyping import Array, Float, Int
 
 
@@ -18,10 +17,9 @@ class Design(eqx.Module):
     def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "n ..."]:
         """X·coef."""
 
+    @abc.abstractmethod
     def transposed_times(self, values: Float[Array, "n ..."]) -> Float[Array, "p ..."]:
-        """Xᵀ·values."""
-        coef = jax.ShapeDtypeStruct((self.shape[1], *values.shape[1:]), values.dtype)
-        return jax.linear_transpose(self.times, coef)(values)[0]
+        """Xᵀ·values. JAX could derive it, but orders the operands in a way that is up to seven times slower."""
 
     @abc.abstractmethod
     def columns(self, index: Int[Array, "k"] | None = None) -> Float[Array, "k n"]:

@@ -18,7 +18,10 @@ class Dense(Design):
         return self.values.shape[0], self.values.shape[1]
 
     def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "n ..."]:
-        return jnp.tensordot(coef, self.values, (0, 1), precision="highest").T
+        return matmul(self.values, coef)
+
+    def transposed_times(self, values: Float[Array, "n ..."]) -> Float[Array, "p ..."]:
+        return matmul(values.T, self.values).T
 
     def columns(self, index: Int[Array, "k"] | None = None) -> Float[Array, "k n"]:
         return (self.values if index is None else self.values[:, index]).T
@@ -48,6 +51,9 @@ class Block(Design):
 
     def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "n ..."]:
         return matmul(coef.T, self.values).T
+
+    def transposed_times(self, values: Float[Array, "n ..."]) -> Float[Array, "p ..."]:
+        return matmul(self.values, values)
 
     def columns(self, index: Int[Array, "k"] | None = None) -> Float[Array, "k n"]:
         return self.values if index is None else self.values[index]

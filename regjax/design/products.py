@@ -1,5 +1,7 @@
 """Weighted cross products of [1, X, y], from which the squared loss needs no more passes over the rows."""
 
+from itertools import pairwise
+
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
@@ -32,7 +34,7 @@ def cross_products(
         parts = zip(sums, edges, edges[1:], strict=False)
         return [total + matmul(weighted[low:high], block[:high].T) for total, low, high in parts], None
 
-    zeros = [jnp.zeros((high - low, high), y.dtype) for low, high in zip(edges, edges[1:], strict=False)]
+    zeros = [jnp.zeros((high - low, high), y.dtype) for low, high in pairwise(edges)]
     sums = lax.scan(add, zeros, rows)[0]
     lower = jnp.concatenate([jnp.pad(total, ((0, 0), (0, p + 2 - total.shape[1]))) for total in sums])
     return jnp.where(jnp.tri(p + 2, dtype=bool), lower, lower.T)

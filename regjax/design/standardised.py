@@ -22,6 +22,11 @@ class Standardised(Design):
         coef = (coef.T * self.multiplier).T
         return self.base.times(coef[1:]) + (coef[0] - matmul(self.centre, coef[1:]))[None]
 
+    def transposed_times(self, values: Float[Array, "n ..."]) -> Float[Array, "1+p ..."]:
+        total = jnp.sum(values, axis=0)
+        centred = self.base.transposed_times(values) - jnp.tensordot(self.centre, total, 0)
+        return (jnp.concatenate([total[None], centred]).T * self.multiplier).T
+
     def columns(self, index: Int[Array, "k"] | None = None) -> Float[Array, "k n"]:
         if index is None:
             centred = self.base.columns() - self.centre[:, None]

@@ -10,9 +10,10 @@ from jaxtyping import Array, Float
 
 from regjax.arguments import is_traced
 from regjax.fitting.model import Task
-from regjax.fitting.route import solve, spectrum_of
+from regjax.fitting.route import spectrum_of
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
+from regjax.fitting.stages import solve
 from regjax.objective.implicit import as_minimiser
 from regjax.objective.risk import Point, Scalar
 from regjax.precision import compiled
@@ -26,7 +27,7 @@ def largest_strength(task: Task, setup: Setup) -> Scalar:
     null = setup.shell.start
     if task.model.free > 1:
         exact = dataclasses.replace(task, solver=None, tol=0.0, max_steps=None if task.model.elastic else 10_000)
-        null = solve(exact, _with_penalised_at_rest(setup), np.ones(1), None, None).x
+        null = solve(exact, _with_penalised_at_rest(setup), np.ones(1)).x
     return _largest_strength(task.sample, setup, null, task.model.free if is_traced(setup) else 0)
 
 

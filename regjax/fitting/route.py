@@ -1,31 +1,23 @@
-"""Choosing the algorithms from a problem's shape and penalty, and running them in turn.
+"""Choosing the algorithms from a problem's shape and penalty."""
 
-Each stage is one compiled function that extends a trail. Outside a trace, a stage runs only if the last one stopped
-short. Under a trace every stage that might be needed is there, and one with nothing to do is a loop of no rounds.
-"""
-
-import dataclasses
 import functools
+import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
+import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, Float
 
-from regjax.arguments import is_traced
 from regjax.fitting.model import Model, Task
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
 from regjax.objective.regulariser import Elastic
-from regjax.objective.risk import Point
 from regjax.penalties import ElasticNet
 from regjax.precision import compiled
 from regjax.solvers.base import Solver
 from regjax.solvers.newton import Newton
-from regjax.solvers.spectral import Spectrum, factorise, spectral_walk
-from regjax.solvers.walk import Limits, Trail, walk
-from regjax.solvers.working_set import screened_walk
+from regjax.solvers.spectral import Spectrum, factorise
 
 MAX_WHOLE = 2048
 """The most variables that Newton's method takes at once before a working set has shown that it needs more."""
@@ -34,10 +26,40 @@ MAX_CAPACITY = 4096
 _NEWTON = Newton(reuse=True)
 
 
-class Stage(NamedTuple):
+class Stage(eqx.Module):
+    """A solver, on all the columns, on working sets of `capacity` columns, or in the basis of a `spectrum`."""
+
     solver: Solver
-    capacity: int | None = None
+    capacity: int | None = eqx.field(static=True, default=None)
     spectrum: Spectrum | None = None
+
+
+def route(
+    model: Model, solver: Solver | None, n: int, shape: tuple[int, ...], spectrum: Spectrum | None, traced: bool
+) -> Iterator[Stage]:
+    """The stages for n rows and points of this shape. Each takes over where the one before stops short."""
+    if solver is not None and not isinstance(solver, Newton):
+        yield Stage(solver)
+        return
+    newton, columns, outputs = solver or _NEWTON, shape[0], math.prod(shape[1:])
+    if spectrum is not None:
+        yield Stage(newton, spectrum=spectrum)
+    if isinstance(model.penalty, ElasticNet):
+        whole, capacity = _whole(n, columns, outputs), min(_roomy(n), FIRST_CAPACITY // outputs)
+        if not whole and model.penalty.has_l1:
+            yield Stage(newton, capacity)
+            # The lasso keeps at most n columns, unless some of them rest on bounds.
+            if traced and capacity == _roomy(n) and not (model.penalty.has_l2 or model.bounded or outputs > 1):
+                return
+            while not traced and (capacity := 2 * capacity) < min(columns, MAX_CAPACITY // outputs + 1):
+                yield Stage(newton, capacity)
+        # A support that has outgrown every smaller working set is nearly all the columns anyway.
+        if whole or (model.penalty.has_l1 and not traced and columns * outputs <= MAX_CAPACITY):
+            yield Stage(newton)
+            return
+    from regjax.solvers.fista import FISTA
+
+    yield Stage(FISTA(restart=True, precondition=True))
 
 
 def has_zero(lams: Any) -> bool:
@@ -49,13 +71,8 @@ def uses_gram(task: Task, lams: Any) -> bool:
     """Whether to replace the rows by their cross products. At lam = 0 that would lose half the digits."""
     n, p = task.sample.X.shape
     needs_rows = task.solver is not None and "rows" in task.solver.needs
-    return (
-        task.model.loss.quadratic
-        and task.sample.y.ndim == 1
-        and _whole(n, p + 1, 1)
-        and not needs_rows
-        and not has_zero(lams)
-    )
+    squared = task.model.loss.quadratic and task.sample.y.ndim == 1
+    return squared and _whole(n, p + 1, 1) and not needs_rows and not has_zero(lams)
 
 
 def diagonalises(task: Task, lams: Any) -> bool:
@@ -74,54 +91,6 @@ def spectrum_of(sample: Sample, model: Model, setup: Setup, precise: bool) -> Sp
     return factorise(problem, metric.reshape(len(metric), -1)[:, 0], model.free, precise)
 
 
-def solve(task: Task, setup: Setup, lams: Float[Array, "L"], spectrum: Spectrum | None, start: Point | None) -> Trail:
-    """The minimisers at descending strengths, with no derivatives attached."""
-    sample, setup, lams, start, tol = frozen((task.sample, setup, lams, start, task.tol))
-    traced = is_traced(sample, setup, lams, start, tol, task.solver)
-    trail = None
-    for stage in _stages(task, setup, spectrum, traced):
-        max_steps = stage.solver.max_steps if task.max_steps is None else task.max_steps
-        solver, spectrum = frozen((stage.solver, stage.spectrum))
-        trail = _extend(
-            sample, setup, solver, lams, start, trail, Limits(tol, max_steps, len(lams)), spectrum, stage.capacity
-        )
-        if not is_traced(trail) and int(trail.reached) == len(lams):
-            break
-    assert trail is not None
-    return trail
-
-
-def frozen(tree: Any) -> Any:
-    """The tree with no derivatives. Under a plain `jax.grad` its leaves are then ordinary arrays."""
-    if not is_traced(tree):
-        return tree
-    return jax.tree.map(lambda leaf: jax.lax.stop_gradient(leaf) if is_traced(leaf) else leaf, tree)
-
-
-@functools.partial(compiled, static_argnames="capacity")
-def _extend(
-    sample: Sample,
-    setup: Setup,
-    solver: Solver,
-    lams: Float[Array, "L"],
-    start: Point | None,
-    trail: Trail | None,
-    limits: Limits,
-    spectrum: Spectrum | None,
-    capacity: int | None,
-) -> Trail:
-    problem = setup.problem(sample)
-    if trail is None:
-        trail = Trail.begin(problem.start if start is None else start + 0 * problem.start, len(lams))
-    if spectrum is not None:
-        return spectral_walk(problem, solver, lams, trail, limits, spectrum)
-    if capacity is not None:
-        return screened_walk(problem, solver, lams, trail, limits, capacity)
-    if isinstance(solver, Newton):
-        problem = dataclasses.replace(problem, risk=problem.risk.take())
-    return walk(problem, solver, lams, trail, limits)
-
-
 def _whole(n: int, columns: int, outputs: int) -> bool:
     return columns * outputs <= MAX_WHOLE and columns <= max(_roomy(n), 192)
 
@@ -129,31 +98,3 @@ def _whole(n: int, columns: int, outputs: int) -> bool:
 def _roomy(support: int) -> int:
     """A capacity that holds this support, and enough candidates beside it."""
     return 32 * -(-(support + max(support // 4, 64)) // 32)
-
-
-def _stages(task: Task, setup: Setup, spectrum: Spectrum | None, traced: bool) -> Iterator[Stage]:
-    model, solver = task.model, task.solver or _NEWTON
-    if task.solver is not None and not isinstance(solver, Newton):
-        yield Stage(solver)
-        return
-    if spectrum is not None:
-        yield Stage(solver, spectrum=spectrum)
-    n, columns = len(task.sample.y), len(setup.shell.start)
-    outputs = setup.shell.start.size // columns
-    if isinstance(model.penalty, ElasticNet):
-        capacity = min(_roomy(n), FIRST_CAPACITY // outputs)
-        if not _whole(n, columns, outputs) and model.penalty.has_l1:
-            yield Stage(solver, capacity)
-            # The lasso keeps at most n columns, unless some of them rest on bounds.
-            if capacity == _roomy(n) and not (model.penalty.has_l2 or model.bounded or outputs > 1):
-                return
-            while not traced and (capacity := 2 * capacity) < min(columns, MAX_CAPACITY // outputs + 1):
-                yield Stage(solver, capacity)
-        if _whole(n, columns, outputs) or (
-            columns * outputs <= MAX_CAPACITY and columns <= 4 * _roomy(n) and not traced
-        ):
-            yield Stage(solver)
-            return
-    from regjax.solvers.fista import FISTA
-
-    yield Stage(FISTA(restart=True, precondition=True))

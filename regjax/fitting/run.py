@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from regjax.arguments import as_floats, is_traced, require_finite
+from regjax.arguments import as_floats, frozen, is_traced, require_finite
 from regjax.fitting.grid import default_grid
 from regjax.fitting.model import Task
 from regjax.fitting.report import conclude, warn_not_unique, warn_unconverged
 from regjax.fitting.results import Estimates, Fit
-from regjax.fitting.route import diagonalises, frozen, has_zero, solve, spectrum_of, uses_gram
+from regjax.fitting.route import diagonalises, has_zero, spectrum_of, uses_gram
 from regjax.fitting.setup import Setup, set_up
+from regjax.fitting.stages import solve
 from regjax.objective.risk import Point
 from regjax.solvers.spectral import Spectrum
 from regjax.solvers.walk import Trail
@@ -27,8 +28,11 @@ class Solved(NamedTuple):
     order: Int[Array, "L"] | None
 
 
-def run(task: Task, lams: Any, products: Float[Array, "2+p 2+p"] | None = None) -> Solved:
-    """Solves at `lams`, or on the default grid. `products` are the sample's cross products, if they are at hand."""
+def run(task: Task, lams: Any, products: Float[Array, "2+p 2+p"] | None = None, budget: int | None = None) -> Solved:
+    """Solves at `lams`, or on the default grid, stopping after the first strength that keeps over `budget` columns.
+
+    `products` are the sample's cross products, if they are at hand.
+    """
     setup = set_up(task.sample, task.model, uses_gram(task, lams), products)
     spectrum = order = None
     if diagonalises(task, lams):
@@ -41,7 +45,7 @@ def run(task: Task, lams: Any, products: Float[Array, "2+p 2+p"] | None = None) 
             lams, order = _descending(lams)
     elif (lams[1:] > lams[:-1]).any():
         lams, order = _descending(lams)
-    return Solved(setup, lams, solve(task, setup, lams, spectrum, _start(task, setup)), spectrum, order)
+    return Solved(setup, lams, solve(task, setup, lams, spectrum, _start(task, setup), budget), spectrum, order)
 
 
 def certified(task: Task, solved: Solved, single: bool = False) -> tuple[Estimates, Array]:

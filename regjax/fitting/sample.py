@@ -18,8 +18,8 @@ from regjax.precision import working_dtype
 class Sample(eqx.Module):
     """X − origin and y − level.
 
-    The squared loss's offset is taken from y. Subtracting a typical row first, in float64, makes a constant column exactly zero and keeps a large mean from
-    swamping the signal. Nothing here shares memory with the caller's arrays.
+    Subtracting a typical row first, in float64, makes a constant column exactly zero and keeps a large mean from
+    swamping the signal. The squared loss's offset is taken from y. Nothing shares memory with the caller's arrays.
     """
 
     X: Dense

@@ -4,8 +4,9 @@ import abc
 from typing import ClassVar
 
 import equinox as eqx
-import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
+
+from regjax.precision import matmul
 
 
 class Loss(eqx.Module):
@@ -36,7 +37,7 @@ class Loss(eqx.Module):
 
     def total(self, y: Float[Array, "n ..."], eta: Float[Array, "n ..."], weights: Float[Array, "n"]) -> Array:
         """The loss of a sample whose weights sum to one."""
-        return jnp.sum(weights * self.value(y, eta))
+        return matmul(self.value(y, eta), weights)
 
     def mean(self, eta: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         """The mean response: the inverse of the link."""

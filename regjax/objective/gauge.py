@@ -23,19 +23,29 @@ class Gauge(eqx.Module):
     noise: Scalar
     """The size of the terms that cancel in a gradient, apart from the coefficients' own."""
 
-    def floor(self, x: Point) -> Point:
-        """The rounding error of each entry of the gradient at x."""
-        return epsilon() * self.size * (4 * self.curvature * jnp.sum(jnp.abs(x) * self.size) + self.noise)
+    def floor(self, x: Point, size: Point | None = None) -> Point:
+        """The rounding error of the gradient at x, for each column or for others of this `size`."""
+        size = self.size if size is None else size
+        return epsilon() * size * (4 * self.curvature * jnp.sum(jnp.abs(x) * self.size) + self.noise)
 
-    def threshold(self, regulariser: Regulariser, x: Point, gradient: Point, lam: Scalar, tol: ScalarLike) -> Point:
+    def threshold(
+        self,
+        regulariser: Regulariser,
+        x: Point,
+        gradient: Point,
+        lam: Scalar,
+        tol: ScalarLike,
+        size: Point | None = None,
+    ) -> Point:
         """The largest violation of each optimality condition that still counts as converged.
 
         It is `tol` times lam, or times the gradient if that is smaller, as it can be under a ridge. At lam = 0 it is
         `tol` times the null model's gradient. A column in small units gets a threshold in those units.
         """
+        size = self.size if size is None else size
         level = jnp.minimum(lam, jnp.max(jnp.where(regulariser.penalised, jnp.abs(gradient), 0)))
-        level = jnp.minimum(jnp.where(level > 0, level, jnp.inf), self.slope * self.size)
-        return jnp.maximum(jnp.maximum(tol * level, self.floor(x)), jnp.finfo(x.dtype).tiny)
+        level = jnp.minimum(jnp.where(level > 0, level, jnp.inf), self.slope * size)
+        return jnp.maximum(jnp.maximum(tol * level, self.floor(x, size)), jnp.finfo(x.dtype).tiny)
 
     def excess(self, regulariser: Regulariser, x: Point, gradient: Point, lam: Scalar, tol: ScalarLike) -> Point:
         """Each violation as a multiple of its threshold."""

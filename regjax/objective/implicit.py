@@ -11,6 +11,7 @@ from regjax.objective.newton_system import conjugate_gradients, preconditioner
 from regjax.objective.problem import Problem
 from regjax.objective.regulariser import Elastic
 from regjax.objective.risk import Point
+from regjax.precision import exact_products
 
 
 @eqx.filter_custom_jvp
@@ -38,7 +39,7 @@ def _differentiate(primals: tuple[Problem, Point], tangents: tuple[Any, Any], *,
     def gradient(problem: Problem, x: Point) -> Point:
         return problem.smooth_value_and_grad(x)[1]
 
-    with jax.default_matmul_precision("highest"):
+    with exact_products():
         _, direct = eqx.filter_jvp(lambda p: p.prox(x - step * gradient(p, x), step), (problem,), (tangents[0],))
         if direct is None:
             return x, jnp.zeros_like(x)

@@ -66,11 +66,19 @@ class RowRisk(Risk):
     def total(self, eta: Float[Array, "n ..."]) -> Scalar:
         if not self.loss.quadratic:
             # A row of weight zero may be far out, where the loss overflows, and 0·∞ is NaN.
-            eta = jnp.where(self.weights > 0, eta.T, jnp.clip(eta.T, -60, 60)).T
+            eta += lax.stop_gradient(jnp.where(self.weights > 0, 0, (jnp.clip(eta, -60, 60) - eta).T).T)
         return self.loss.total(self.y, eta, self.weights)
 
     def value(self, x: Point) -> Scalar:
         return self.total(self.predictor(x))
+
+    def value_and_grad(self, x: Point) -> tuple[Scalar, Point]:
+        value, slope = jax.value_and_grad(self.total)(self.predictor(x))
+        return value, self.design.transposed_times(slope)
+
+    def hessian_product(self, x: Point) -> Callable[[Point], Point]:
+        curve = self.slopes(self.predictor(x))[1]
+        return lambda direction: self.design.transposed_times(curve(self.design.times(direction)))
 
     def gradient_at(self, eta: Float[Array, "n ..."]) -> Point:
         """The gradient at a point whose linear predictor is known."""
@@ -89,7 +97,7 @@ class RowRisk(Risk):
         outputs = jnp.eye(x.shape[1], dtype=x.dtype)
         curved = jax.vmap(lambda column: jax.vmap(lambda unit: curve(jnp.outer(column, unit)))(outputs))(columns)
         size = len(columns) * len(outputs)
-        return jnp.einsum("iank,jn->iajk", curved, columns, precision="highest").reshape(size, size)
+        return matmul(columns, curved).reshape(size, size)
 
     def take(self, index: Int[Array, "k"] | None = None) -> "RowRisk":
         return RowRisk(Block.of(self.design, index), self.loss, self.y, self.weights, self.offset)
@@ -110,7 +118,7 @@ class RowRisk(Risk):
             conjugate = self.loss.conjugate(self.y, (shrink * slope.T / jnp.where(counted, self.weights, 1)).T)
             if conjugate is None:
                 return jnp.full((), jnp.nan, x.dtype)
-            return self.total(eta) + jnp.sum(self.weights * conjugate) - shrink * jnp.sum(slope * eta)
+            return self.total(eta) + matmul(conjugate, self.weights) - shrink * jnp.sum(slope * eta)
 
         return self.design.transposed_times(slope), slack
 

@@ -84,7 +84,7 @@ def validate(task: Task, lams: Any, folds: Folds, score: Score, keep_predictions
         return score.of(loss, y, eta, weights), total, converged, loss.mean(whole) if keep_predictions else None
 
     items = [(folds.held[k], None if folds.trained is None else folds.trained[k], products[k]) for k in range(count)]
-    scores, totals, converged, predictions = zip(*each(hold_out, items, task, lams), strict=True)
+    scores, totals, converged, predictions = zip(*each("cross-validating", hold_out, items, task, lams), strict=True)
     path = Path(estimates_of(task, run(task, lams, products[-1])), loss, task.schema)
     scores, totals, converged = _stack((scores, totals, converged))
     if not is_traced(scores, converged):

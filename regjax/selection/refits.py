@@ -1,5 +1,6 @@
 """Fitting one task again on many subsets of its rows."""
 
+import contextvars
 import dataclasses
 import os
 from collections.abc import Callable, Sequence
@@ -10,9 +11,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from regjax.arguments import is_traced
+from regjax.arguments import frozen, is_traced
 from regjax.fitting.model import Task
-from regjax.fitting.route import frozen
+from regjax.progress import Progress
 
 SPARE_BYTES = 2**29
 
@@ -22,7 +23,7 @@ def reweighted(task: Task, weights: Float[Array, "n"]) -> Task:
     return dataclasses.replace(task, sample=dataclasses.replace(task.sample, weights=weights))
 
 
-def each(function: Callable[[Any], Any], items: Sequence[Any], task: Task, *inputs: Any) -> list[Any]:
+def each(label: str, function: Callable[[Any], Any], items: Sequence[Any], task: Task, *inputs: Any) -> list[Any]:
     """`function` of each item, which are pytrees alike in shape. It reads the task and the other `inputs`.
 
     Pivoting keeps one core busy, and under `vmap` every lane would wait for the slowest, so a CPU gets threads.
@@ -34,10 +35,18 @@ def each(function: Callable[[Any], Any], items: Sequence[Any], task: Task, *inpu
     n, p = task.sample.X.shape
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(cores, max(SPARE_BYTES // (8 * n * p), 1))
-    if is_traced(reads) or workers == 1 or jax.default_backend() != "cpu":
-        return [function(item) for item in items]
-    pool = ThreadPoolExecutor(workers)
-    try:
-        return list(pool.map(lambda item: jax.block_until_ready(function(item)), items))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    results = []
+    with Progress(label, len(items)) as progress:
+        if is_traced(reads) or workers == 1 or jax.default_backend() != "cpu":
+            for item in items:
+                results.append(function(item))
+                progress.report(len(results))
+            return results
+        pool = ThreadPoolExecutor(workers)
+        try:
+            for future in [pool.submit(contextvars.copy_context().run, function, item) for item in items]:
+                results.append(future.result())
+                progress.report(len(results))
+            return results
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)

@@ -19,7 +19,6 @@ from regjax.solvers.tableau import Tableau
 
 class NewtonState(NamedTuple):
     tableau: Tableau
-    value: Scalar  # of the risk
     gradient: Point  # of the risk
     wear: Scalar  # the steps that an old Hessian has cost, as a share of the price of a new one
     decrease: Scalar  # that the model promised in the last step
@@ -30,7 +29,6 @@ class NewtonState(NamedTuple):
 class _Trial(NamedTuple):
     length: Scalar
     x: Point
-    value: Scalar
     gradient: Point
     accepted: Bool[Array, ""]
     tries: Int[Array, ""]
@@ -52,7 +50,7 @@ class Newton(Solver):
     def init(self, problem: Problem, x: Point) -> NewtonState:
         ones, infinity = jnp.ones(x.size, x.dtype), jnp.full((), jnp.inf, x.dtype)
         blank = jax.tree.map(jnp.zeros_like, Tableau.of(jnp.diag(ones), ones, ones))
-        return NewtonState(blank, *problem.risk.value_and_grad(x), infinity, infinity, infinity, jnp.zeros((), bool))
+        return NewtonState(blank, problem.risk.value_and_grad(x)[1], infinity, infinity, infinity, jnp.zeros((), bool))
 
     def resume(self, problem: Problem, x: Point, state: NewtonState) -> NewtonState:
         infinity = jnp.full((), jnp.inf, x.dtype)
@@ -70,9 +68,9 @@ class Newton(Solver):
         ridge, floor = lam * penalty.l2, gauge.floor(x)
 
         def rebuild() -> Tableau:
-            return Tableau.of(
-                problem.risk.hessian(x), ridge.ravel(), (epsilon() * gauge.curvature * gauge.size**2).ravel()
-            )
+            least = epsilon() * gauge.curvature * gauge.size**2
+            tableau = Tableau.of(problem.risk.hessian(x), ridge.ravel(), least.ravel())
+            return tableau.with_on(((x != 0) & penalty.interior(x)).ravel())
 
         fresh = state.wear >= 1
         tableau = lax.cond(fresh, rebuild, lambda: state.tableau) if self.reuse else rebuild()
@@ -86,7 +84,7 @@ class Newton(Solver):
 
         price = lam * penalty.l1 * (jnp.abs(target) - jnp.abs(x))
         decrease = -jnp.sum(gradient * (target - x) + price)
-        trial = _line_search(problem, x, target, state, decrease, price)
+        trial = _line_search(problem, x, target, state.gradient, decrease, price, by_value=not self.reuse)
 
         step, reached = (trial.x - x).ravel(), trial.gradient + ridge * trial.x
         change = (reached - gradient).ravel()
@@ -103,33 +101,37 @@ class Newton(Solver):
         wear += jnp.where(decrease > 1e-3 * state.decrease, 1 / (2 + x.size / 10), 0)
         still = jnp.all(step == 0)
         wear = jnp.where(still | (not self.reuse), 1, wear)
-        return trial.x, NewtonState(tableau, trial.value, trial.gradient, wear, decrease, remaining, still & fresh)
+        return trial.x, NewtonState(tableau, trial.gradient, wear, decrease, remaining, still & fresh)
 
 
 def _line_search(
-    problem: Problem, x: Point, target: Point, state: NewtonState, decrease: Scalar, price: Point
+    problem: Problem, x: Point, target: Point, gradient: Point, decrease: Scalar, price: Point, by_value: bool
 ) -> _Trial:
-    """Backtracks from `target` towards x until the objective has fallen. Stays at x if it never does."""
-    penalty, lam, direction = problem.regulariser, problem.lam, target - x
+    """Backtracks from `target` towards x until the objective has fallen. Stays at x if it never does.
+
+    Along a line, a convex function rises by no more than its slope at the far end. So a slope there that is at most a
+    little above zero will do: it needs no logarithms, and it still shows progress that values lose in rounding.
+    `by_value` lets the values decide wherever they can, which holds for functions that are not convex too.
+    """
+    penalty, lam, gauge, direction = problem.regulariser, problem.lam, problem.gauge, target - x
     assert isinstance(penalty, Elastic)
-    before = state.value + penalty.smooth(x, lam) + penalty.nonsmooth(x, lam)
-    # So small a decrease is lost in the rounding of the values, but the slope at the far end still shows it.
-    faint = decrease <= epsilon() ** 0.5 * (
-        jnp.abs(before) + problem.gauge.curvature * jnp.sum((x * problem.gauge.size) ** 2)
-    )
-    blur = jnp.sum(
-        jnp.abs(direction) * problem.gauge.floor(x) + 4 * epsilon() * lam * penalty.l1 * jnp.abs(x) * (direction != 0)
-    )
+    rounding = jnp.abs(direction) * gauge.floor(x) + 4 * epsilon() * lam * penalty.l1 * jnp.abs(x) * (direction != 0)
+    allowed = jnp.minimum(0.8 * decrease, 0.01 * gauge.slope**2 / gauge.curvature) + jnp.sum(rounding)
+    before = problem.value(x)
+    visible = decrease > epsilon() ** 0.5 * (jnp.abs(before) + gauge.curvature * jnp.sum((x * gauge.size) ** 2))
 
     def attempt(last: _Trial) -> _Trial:
-        length = jnp.where(last.tries == 0, 1, last.length * jnp.where(last.tries < 3, 0.5, 0.1))
-        point = jnp.where(last.tries == 0, target, x + length * direction)
+        point = jnp.where(last.tries == 0, target, x + last.length * direction)
         value, gradient = problem.risk.value_and_grad(point)
-        after = value + penalty.smooth(point, lam) + penalty.nonsmooth(point, lam)
         slope = jnp.sum((gradient + lam * penalty.l2 * point) * direction + price)
-        fell = jnp.where(faint, slope <= 0.9 * decrease + blur, after <= before - 1e-4 * length * decrease)
-        return _Trial(length, point, value, gradient, fell & jnp.isfinite(after), last.tries + 1)
+        fell = slope <= allowed
+        if by_value:
+            after = value + penalty.smooth(point, lam) + penalty.nonsmooth(point, lam)
+            fell = jnp.where(visible, after <= before - 1e-4 * last.length * decrease, fell)
+        # Where the slope would cross zero if it were linear.
+        cut = jnp.where(slope > 0, jnp.clip(decrease / (decrease + slope), 0.1, 0.9), 0.2)
+        return _Trial(last.length * jnp.where(fell, 1, cut), point, gradient, fell, last.tries + 1)
 
-    stay = _Trial(jnp.zeros((), x.dtype), x, state.value, state.gradient, jnp.zeros((), bool), jnp.zeros((), jnp.int32))
-    trial = lax.while_loop(lambda t: ~t.accepted & (t.tries < 24), attempt, stay)
+    stay = _Trial(jnp.ones((), x.dtype), x, gradient, jnp.zeros((), bool), jnp.zeros((), jnp.int32))
+    trial = lax.while_loop(lambda trial: ~trial.accepted & (trial.tries < 30), attempt, stay)
     return jax.tree.map(lambda new, old: jnp.where(trial.accepted, new, old), trial, stay)

@@ -12,7 +12,6 @@ from regjax.solvers.tableau import Tableau, Vector
 
 
 class _Search(NamedTuple):
-    tableau: Tableau
     x: Vector
     gradient: Vector
     sign: Vector  # the side of zero that each variable keeps while it is on
@@ -33,17 +32,14 @@ def pivot_to_optimum(
     rate, places = lam * penalty.l1, jnp.arange(len(x), dtype=jnp.int32)
     kinked = rate > 0
 
-    def pivot(search: _Search) -> _Search:
-        tableau, x, gradient, sign, move, _, pivots = search
+    def pivot(tableau: Tableau, search: _Search) -> tuple[Tableau, _Search]:
+        x, gradient, sign, move, _, pivots = search
         on = tableau.on
-        # A new tableau has nothing on, so the support is swept in before anything moves.
-        waiting = ~on & (x != 0) & penalty.interior(x)
         wall = jnp.where(move > 0, penalty.upper, penalty.lower)
         wall = jnp.where(kinked & (move * sign < 0) & (wall * sign < 0), 0, wall)
         room = jnp.where(on & (move != 0), jnp.maximum((wall - x) / move, 0), jnp.inf)
-        room = jnp.where(waiting, -1, room)
         blocker = lax.argmin(room, 0, jnp.int32)
-        length, blocked = jnp.clip(room[blocker], 0, 1), room[blocker] < 1
+        length, blocked = jnp.minimum(room[blocker], 1), room[blocker] < 1
 
         slope = gradient + rate * sign
         x = jnp.where(on, jnp.where((places == blocker) & blocked, wall, x + length * move), x)
@@ -59,15 +55,12 @@ def pivot_to_optimum(
         # The same rank-one change carries `move` along, which saves a product with the whole tableau.
         along = (jnp.where(on[j], 0, slope[j]) - move[j]) / diagonal
         move = jnp.where(places == j, jnp.where(on, slope + along, -along), move + along * row)
-        return _Search(tableau, x, gradient, sign, move, wanted & (pivots < 10 * len(x) + 100), pivots + 1)
+        return tableau, _Search(x, gradient, sign, move, wanted & (pivots < 10 * len(x) + 100), pivots + 1)
 
-    def batch(search: _Search) -> _Search:
-        tableau = lax.cond(search.tableau.full, Tableau.flushed, lambda same: same, search.tableau)
-        return lax.while_loop(lambda s: s.unfinished & ~s.tableau.full, pivot, search._replace(tableau=tableau))
-
-    sign = jnp.sign(jnp.where(x != 0, x, jnp.where(penalty.upper > 0, jnp.where(gradient > 0, -1.0, 1.0), -1.0)))
-    sign = jnp.where((x == 0) & (penalty.lower == 0), 1, sign)
+    # A variable that is on can be at exactly zero. It takes the side that its gradient and its bounds allow.
+    rises = (penalty.lower == 0) | ((penalty.upper > 0) & (gradient <= 0))
+    sign = jnp.where(x != 0, jnp.sign(x), jnp.where(rises, 1, -1))
     move = tableau.times(jnp.where(tableau.on, gradient + rate * sign, 0))
-    start = _Search(tableau, x, gradient, sign, move, jnp.ones((), bool), jnp.zeros((), jnp.int32))
-    end = lax.while_loop(lambda search: search.unfinished, batch, start)
-    return end.tableau, penalty.clip(end.x), end.gradient
+    start = _Search(x, gradient, sign, move, jnp.ones((), bool), jnp.zeros((), jnp.int32))
+    tableau, end = tableau.repeat(pivot, lambda search: search.unfinished, start)
+    return tableau, penalty.clip(end.x), end.gradient

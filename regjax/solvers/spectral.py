@@ -90,9 +90,8 @@ def spectral_walk(
     if isinstance(risk, RowRisk) and not risk.loss.quadratic:
         reduced = _in_basis(problem, risk, spectrum)
         # A threshold for each direction is not one for each column, hence the margin.
-        found = walk(
-            reduced, solver, lams, Trail.begin(reduced.start, len(lams)), limits._replace(tol=0.01 * limits.tol)
-        )
+        stricter = Limits(0.01 * limits.tol, limits.max_steps, len(lams))
+        found = walk(reduced, solver, lams, Trail.begin(reduced.start, len(lams)), stricter)[0]
         points, steps = found.points @ spectrum.basis.T, found.steps
     else:
         points, steps = jax.vmap(lambda lam: _closed_form(problem, spectrum, lam))(lams), trail.steps + 1

@@ -1,6 +1,7 @@
 """A Hessian swept on a set of variables, kept up to date by rank-one changes."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jax import lax
@@ -9,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from regjax.precision import epsilon
 
 Vector = Float[Array, "k"]
+S = TypeVar("S")
 BATCH = 32
 
 
@@ -49,9 +51,27 @@ class Tableau(NamedTuple):
     def scale(self) -> Vector:
         return jnp.where(self.on, self.unit, 1 / self.unit)
 
-    def flushed(self) -> "Tableau":
-        base = self.base + self.left.T @ self.right
-        return self._replace(base=base, left=jnp.zeros_like(self.left), pending=jnp.zeros_like(self.pending))
+    def repeat(
+        self, change: Callable[["Tableau", S], tuple["Tableau", S]], more: Callable[[S], Array], state: S
+    ) -> tuple["Tableau", S]:
+        """Runs `change`, which may sweep once, while there is `more`. The inner loop never writes to `base`."""
+
+        def flush(tableau: Tableau) -> Tableau:
+            base = tableau.base + tableau.left.T @ tableau.right
+            return tableau._replace(
+                base=base, left=jnp.zeros_like(tableau.left), pending=jnp.zeros_like(tableau.pending)
+            )
+
+        def batch(pair: tuple[Tableau, S]) -> tuple[Tableau, S]:
+            pair = lax.cond(pair[0].full, flush, lambda same: same, pair[0]), pair[1]
+            return lax.while_loop(lambda pair: more(pair[1]) & ~pair[0].full, lambda pair: change(*pair), pair)
+
+        return lax.while_loop(lambda pair: more(pair[1]), batch, (self, state))
+
+    def with_on(self, wanted: Bool[Array, "k"]) -> "Tableau":
+        """Sweeps these variables on, at a cost that grows with their number."""
+        order, count = jnp.nonzero(wanted, size=len(wanted))[0], jnp.sum(wanted)
+        return self.repeat(lambda old, i: (old.swept(order[i], i >= 0)[0], i + 1), lambda i: i < count, 0 * count)[0]
 
     def times(self, r: Vector) -> Vector:
         """T·r, for r that is zero off the variables that are on."""

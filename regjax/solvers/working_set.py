@@ -1,6 +1,6 @@
 """Paths on many columns: solve on the few that look promising, then check them all with one matrix product."""
 
-from typing import NamedTuple
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -16,15 +16,40 @@ from regjax.solvers.walk import Limits, Trail, walk
 BLOCK = 16
 
 
-class _Round(NamedTuple):
-    trail: Trail
-    promise: Float[Array, "1+p"]
-    crowded: Bool[Array, ""]
+Promise = Float[Array, "1+p"]
+
+
+def _by_column(values: Point) -> Array:
+    return values.reshape(len(values), -1).max(axis=1)
+
+
+def _promise(problem: Problem, gradient: Point, lam: Scalar) -> Promise:
+    """How near each column at zero is to entering: above 1, it should be in."""
+    penalty = problem.regulariser
+    assert isinstance(penalty, Elastic)
+    pull = jnp.abs(penalty.descent(jnp.zeros_like(gradient), gradient, jnp.zeros_like(lam)))
+    ratio = pull / jnp.maximum(lam * penalty.l1, 1e-20 * problem.gauge.slope * problem.gauge.size + 1e-36)
+    return _by_column(ratio).astype(jnp.float32)  # top_k is fast only in float32
+
+
+def first_promise(problem: Problem, lams: Float[Array, "L"], trail: Trail) -> Promise:
+    return _promise(problem, problem.risk.value_and_grad(trail.x)[1], lams.at[trail.reached].get(mode="clip"))
+
+
+def crowded(trail: Trail, capacity: int) -> Bool[Array, ""]:
+    """Whether the support leaves too little room for candidates."""
+    return jnp.sum(_by_column(trail.x != 0)) > capacity - capacity // 8
 
 
 def screened_walk(
-    problem: Problem, solver: Solver, lams: Float[Array, "L"], trail: Trail, limits: Limits, capacity: int
-) -> Trail:
+    problem: Problem,
+    solver: Solver,
+    lams: Float[Array, "L"],
+    trail: Trail,
+    limits: Limits,
+    promise: Promise | None,
+    capacity: int,
+) -> tuple[Trail, Promise]:
     """`walk` on working sets of `capacity` columns. It stops short if the support outgrows them.
 
     Each round solves a block of strengths on one working set, and keeps those that come before the first at which a
@@ -34,41 +59,29 @@ def screened_walk(
     assert isinstance(risk, RowRisk) and isinstance(penalty, Elastic)
     block = jnp.arange(min(BLOCK, len(lams)), dtype=jnp.int32)
 
-    def by_column(values: Point) -> Array:
-        return values.reshape(len(values), -1).max(axis=1)
-
-    def promise(gradient: Point, lam: Scalar) -> Array:
-        """How near each column at zero is to entering: above 1, it should be in."""
-        pull = jnp.abs(penalty.descent(jnp.zeros_like(gradient), gradient, jnp.zeros_like(lam)))
-        ratio = pull / jnp.maximum(jnp.maximum(lam, 1e-30) * penalty.l1, 1e-30 * problem.gauge.size)
-        return by_column(jnp.minimum(ratio, 1e37)).astype(jnp.float32)  # top_k is fast only in float32
-
-    def play(last: _Round) -> _Round:
-        trail = last.trail
+    def play(carry: tuple[Trail, Promise, Array]) -> tuple[Trail, Promise, Array]:
+        trail, promise, spent = carry
         places = trail.reached + block
         strengths = lams.at[places].get(mode="clip")
-        support = by_column(trail.x != 0).at[0].set(True)
-        index = jnp.sort(lax.top_k(jnp.where(support, jnp.inf, last.promise), capacity)[1])
-        part = problem.take(index)
-        count = jnp.minimum(len(block), limits.until - trail.reached)
+        support = _by_column(trail.x != 0).at[0].set(True)
+        index = jnp.sort(lax.top_k(jnp.where(support, jnp.inf, promise), capacity)[1])
+        part, outside = problem.take(index), jnp.ones(len(support), bool).at[index].set(False)
         begin = Trail.begin(trail.x[index], len(block))
         begin = begin._replace(steps=begin.steps.at[0].set(trail.steps[trail.reached]))
-        found = walk(part, solver, strengths, begin, limits._replace(until=count))
+        until = jnp.minimum(len(block), limits.until - trail.reached)
+        found = walk(part, solver, strengths, begin, limits._replace(until=until, fuel=None))[0]
+        gradients = jax.vmap(lambda x: risk.gradient_at(cast(RowRisk, part.risk).predictor(x)))(found.points)
 
-        def check(x: Point, lam: Scalar) -> tuple[Array, Array]:
-            assert isinstance(part.risk, RowRisk)
-            gradient = risk.gradient_at(part.risk.predictor(x))
-            threshold = problem.gauge.threshold(
-                penalty, jnp.zeros_like(gradient).at[index].set(x), gradient, lam, limits.tol
+        def misses(x: Point, gradient: Point, lam: Scalar) -> Array:
+            inside = part.gauge.threshold(part.regulariser, x, gradient[index], lam, limits.tol, problem.gauge.size)
+            return jnp.any(
+                _by_column(jnp.abs(penalty.descent(jnp.zeros_like(gradient), gradient, lam)) > inside) & outside
             )
-            violated = jnp.abs(penalty.descent(jnp.zeros_like(gradient), gradient, lam)) > threshold
-            return jnp.any(by_column(violated) & outside), promise(gradient, lam)
 
-        outside = jnp.ones(len(support), bool).at[index].set(False)
-        missed, promises = jax.vmap(check)(found.points, strengths)
+        missed = jax.vmap(misses)(found.points, gradients, strengths)
         again = missed & found.optimal & (found.steps < limits.max_steps)
-        kept = jnp.minimum(jnp.min(jnp.where(again, block, len(block))), count).astype(jnp.int32)
-        latest = jnp.minimum(kept, count - 1)
+        kept = jnp.min(jnp.where(again, block, found.reached))
+        latest = jnp.minimum(kept, found.reached - 1)
         # A round always counts as a step, so that one which gains nothing cannot repeat for ever.
         steps = jnp.where(block == kept, jnp.maximum(found.steps, begin.steps + 1), found.steps)
         written = jnp.where(block < kept, places, len(lams))
@@ -80,12 +93,14 @@ def screened_walk(
             trail.reached + kept,
             points[latest],
         )
-        ahead = (block >= latest) & (block < count)
-        return _Round(trail, jnp.max(jnp.where(ahead[:, None], promises, 0), axis=0), crowded(trail))
+        promises = jax.vmap(lambda gradient, lam: _promise(problem, gradient, lam))(gradients, strengths)
+        ahead = (block >= latest) & (block < found.reached)
+        return trail, jnp.max(jnp.where(ahead[:, None], promises, 0), axis=0), spent + len(block)
 
-    def crowded(trail: Trail) -> Bool[Array, ""]:
-        return jnp.sum(by_column(trail.x != 0)) > capacity - capacity // 8
+    def more(carry: tuple[Trail, Promise, Array]) -> Array:
+        trail = carry[0]
+        stopped = crowded(trail, capacity) | limits.over_budget(problem, trail)
+        return (trail.reached < limits.until) & ~stopped & limits.allow(carry[2])
 
-    first = promise(risk.value_and_grad(trail.x)[1], lams.at[trail.reached].get(mode="clip"))
-    start = _Round(trail, first, crowded(trail))
-    return lax.while_loop(lambda r: (r.trail.reached < limits.until) & ~r.crowded, play, start).trail
+    promise = first_promise(problem, lams, trail) if promise is None else promise
+    return lax.while_loop(more, play, (trail, promise, jnp.zeros((), jnp.int32)))[:2]

@@ -1,0 +1,108 @@
+"""Running a route's stages in turn.
+
+Each stage is one compiled function that extends a trail. Outside a trace, a stage runs only if the last one stopped
+short, and a long one pauses now and then so that progress shows and Ctrl-C is heard. Under a trace every stage that
+might be needed is there, and one with nothing to do is a loop of no rounds.
+"""
+
+import dataclasses
+from typing import Any
+
+import jax
+from jaxtyping import Array, Float
+
+from regjax.arguments import frozen, is_traced
+from regjax.fitting.model import Task
+from regjax.fitting.route import Stage, route
+from regjax.fitting.sample import Sample
+from regjax.fitting.setup import Setup
+from regjax.objective.risk import GramRisk, Point
+from regjax.precision import compiled
+from regjax.progress import Progress
+from regjax.solvers.newton import Newton
+from regjax.solvers.spectral import Spectrum, spectral_walk
+from regjax.solvers.walk import Limits, Trail, first_state, walk
+from regjax.solvers.working_set import crowded, first_promise, screened_walk
+
+ENTRIES_BETWEEN_PAUSES = 1.5e9
+"""How many entries of X a stage reads between pauses: a few tenths of a second."""
+
+
+def solve(
+    task: Task,
+    setup: Setup,
+    lams: Float[Array, "L"],
+    spectrum: Spectrum | None = None,
+    start: Point | None = None,
+    budget: int | None = None,
+) -> Trail:
+    """The minimisers at descending strengths, with no derivatives attached.
+
+    With a `budget`, the trail ends after the first strength that keeps more penalised columns than that.
+    """
+    inputs = (task.sample, setup, lams, start, task.tol, task.max_steps, task.solver)
+    traced = is_traced(inputs) and is_traced(inputs := frozen(inputs))
+    sample, setup, lams, start, tol, max_steps, solver = inputs
+    risk, trail = setup.shell.risk, None
+    entries = setup.shell.start.size * (len(risk.gram) if isinstance(risk, GramRisk) else len(sample.y))
+    fuel = int(ENTRIES_BETWEEN_PAUSES // (entries + 50_000)) + 1
+    for stage in route(task.model, solver, len(sample.y), setup.shell.start.shape, spectrum, traced):
+        limits = Limits(tol, stage.solver.max_steps if max_steps is None else max_steps, len(lams), budget)
+        brief = isinstance(stage.solver, Newton) and (len(lams) + 10 < fuel or stage.spectrum is not None)
+        if traced or brief:
+            trail, _, done, _ = _extend(sample, setup, stage, lams, start, trail, limits, None)
+        else:
+            trail, state = _begin(sample, setup, stage, lams, start, trail)
+            with Progress("fitting", len(lams)) as progress:
+                paused = True
+                while paused:
+                    trail, state, done, paused = _extend(
+                        sample, setup, stage, lams, None, trail, limits._replace(fuel=fuel), state
+                    )
+                    progress.report(int(jax.block_until_ready(trail.reached)))
+        if not is_traced(done) and done:
+            break
+    assert trail is not None
+    return trail
+
+
+def _opened(setup: Setup, start: Point | None, trail: Trail | None, length: int) -> Trail:
+    null = setup.shell.start  # NaN if the input was bad, which must carry over to any other start
+    return Trail.begin(null if start is None else start + 0 * null, length) if trail is None else trail
+
+
+@compiled
+def _begin(
+    sample: Sample, setup: Setup, stage: Stage, lams: Float[Array, "L"], start: Point | None, trail: Trail | None
+) -> tuple[Trail, Any]:
+    problem, trail = setup.problem(sample), _opened(setup, start, trail, len(lams))
+    if stage.capacity is None:
+        return trail, (first_state(problem, stage.solver, lams, trail),)
+    return trail, (first_promise(problem, lams, trail),)
+
+
+@compiled
+def _extend(
+    sample: Sample,
+    setup: Setup,
+    stage: Stage,
+    lams: Float[Array, "L"],
+    start: Point | None,
+    trail: Trail | None,
+    limits: Limits,
+    held: tuple[Any] | None,
+) -> tuple[Trail, tuple[Any] | None, Array, Array | None]:
+    """The longer trail, the state to go on from, whether the path is done, and whether this stage has only paused."""
+    problem, trail = setup.problem(sample), _opened(setup, start, trail, len(lams))
+    state, stuck = None if held is None else held[0], False
+    if stage.spectrum is not None:
+        trail = spectral_walk(problem, stage.solver, lams, trail, limits, stage.spectrum)
+    elif stage.capacity is not None:
+        trail, state = screened_walk(problem, stage.solver, lams, trail, limits, state, stage.capacity)
+        stuck = crowded(trail, stage.capacity)
+    else:
+        if isinstance(stage.solver, Newton):
+            problem = dataclasses.replace(problem, risk=problem.risk.take())
+        trail, state = walk(problem, stage.solver, lams, trail, limits, state)
+    done = (trail.reached == len(lams)) | limits.over_budget(problem, trail)
+    return (trail, None, done, None) if held is None else (trail, (state,), done, ~(done | stuck))
