@@ -18,8 +18,8 @@ HEADER_ROWS = 100
 
 
 def tidy(text: str) -> str:
-    """Text without what nobody can see: spaces around it, and the two ways of storing an accent."""
-    return unicodedata.normalize("NFC", text.strip())
+    """Text without what nobody can see: padding, and the two ways of storing an accent."""
+    return unicodedata.normalize("NFC", text.replace("\0", "").strip())
 
 
 def read_cells(path: Path, target: str, encoding: str, notes: Notes) -> tuple[pd.DataFrame, str | None]:
@@ -38,14 +38,15 @@ def read_cells(path: Path, target: str, encoding: str, notes: Notes) -> tuple[pd
     rows = _read_text(path, encoding, sep=separator, skiprows=above, names=range(width + 1), skipinitialspace=True)
     rows.index += above + 1
     if above:
-        notes.tell(f"The header is row {above + 1}. Skipped the {counted(above, 'row')} above it.")
+        notes.tell(f"The header is row {above + 1}. Skipped {counted(above, 'row')} above it.")
     return rows.iloc[1:].set_axis([tidy(name) for name in rows.iloc[0]], axis=1), separator
 
 
 def _find_header(path: Path, target: str, encoding: str) -> tuple[int, str, int]:
     """The number of rows above the header, its separator and its width.
 
-    The header is the row that names the target. A title may do so too, so the row with the most names wins.
+    The header is the row that names the target. A title may do so too, so the row with the most words wins. If none
+    names it, that is the row whose names the error lists.
     """
     lines = _read_text(path, encoding, sep="\x1f", quoting=csv.QUOTE_NONE, names=[0], usecols=[0], nrows=HEADER_ROWS)[0]
     if not "".join(lines).strip():
@@ -55,9 +56,8 @@ def _find_header(path: Path, target: str, encoding: str) -> tuple[int, str, int]
     for separator in SEPARATORS:
         for above, fields in enumerate(csv.reader(lines + "\n", delimiter=separator, skipinitialspace=True)):
             names = [tidy(field).casefold() for field in fields if field.strip()]
-            # Without the target this only decides whose names the error lists, and a row of numbers has none.
-            count = len(names) if wanted in names else sum(any(map(str.isalpha, name)) for name in names)
-            candidates.append(((wanted in names and count > 1, count, -above), (above, separator, len(fields))))
+            words = sum(any(map(str.isalpha, name)) for name in names)
+            candidates.append(((wanted in names and len(names) > 1, words, -above), (above, separator, len(fields))))
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
@@ -65,7 +65,7 @@ def _read_text(path: Path, encoding: str, **layout: Any) -> pd.DataFrame:
     as_text = {"header": None, "index_col": False, "dtype": object, "na_filter": False, "skip_blank_lines": False}
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            return pd.read_csv(path.absolute(), encoding=encoding, **as_text, **layout)
+            return pd.read_csv(path.absolute(), encoding=encoding, low_memory=False, **as_text, **layout)
     except UnicodeError:
         raise ValueError(
             f"{path.name} is not {encoding} text. Save it as CSV in UTF-8, or name its encoding: "

@@ -50,6 +50,8 @@ class Settings:
             self.l1_ratio = L1_RATIOS[self.penalty]
         elif self.penalty != "elastic-net":
             raise click.UsageError(f"--l1-ratio belongs to --penalty elastic-net, and not to {self.penalty}")
+        if (self.loss, self.score) == ("squared", "deviance"):
+            self.score = "mse"  # the same number, under the name that people know
         if self.score in ("auc", "misclassification") and not LOSSES[self.loss].classifies:
             raise click.UsageError(f"--score {self.score} needs --loss logistic")
 

@@ -1,5 +1,7 @@
 """What the user is told along the way."""
 
+import shlex
+
 import click
 
 from regjax.fitting.summary import printable
@@ -15,3 +17,8 @@ class Notes(list[str]):
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def option_for(option: str, column: str) -> str:
+    """An option as it would be typed."""
+    return f"--{option} {shlex.quote(column)}"

@@ -73,7 +73,9 @@ def read_numbers(
         text = cells.texts[codes[first]]
         place = f"column {name!r} has {text!r} in row {rows[first]}"
         if decimal is not None and decimal not in marks:
-            raise ValueError(f"{place}, which is not a number with a decimal {decimal}. Correct it, or --decimal")
+            raise ValueError(
+                f"{place}, which is not a number with a decimal {decimal}. Correct it, or change --decimal"
+            )
         mark = decimal or marks[0]
         if decimal is None and len(marks) == 2 and differs.any():
             # Between commas, a point needs no proof: that is plain CSV.
@@ -88,6 +90,9 @@ def read_numbers(
                 grouped.append(name)
                 example = f"{text!r} is {values[mark][first]:g}, since other columns have a decimal {mark}"
         numbers[name] = values[mark]
+    if len(proven) > 1:
+        commas = [name for name, marks in fitting.items() if marks == ["comma"]]
+        notes.tell(f"Read {listed(commas)} with a decimal comma, though other columns have a decimal point.")
     if grouped:
         notes.tell(f"Read thousands marks in {listed(grouped)}: {example}.")
     return numbers

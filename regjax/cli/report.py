@@ -37,7 +37,7 @@ def as_record(table: "Table", settings: "Settings", cv: CrossValidation) -> dict
         "rows": len(table.y),
         "columns": len(coef),
         **{name: getattr(settings, name) for name in ("loss", "penalty", "l1_ratio", "folds", "seed", "rule")},
-        "score_name": "mse" if (settings.loss, settings.score) == ("squared", "deviance") else settings.score,
+        "score_name": cv.score_name,
         **choices[settings.rule],
         "converged": bool(fit.converged) and bool(np.asarray(cv.converged)[:, i].all()),
         "gap": _finite(fit.gap),
@@ -51,7 +51,8 @@ def as_text(record: dict[str, Any], fit: Fit, scale: Float[np.ndarray, "p"]) -> 
     def scored(choice: dict[str, Any]) -> str:
         if choice["score"] is None or choice["se"] is None:
             return f"{record['score_name']} not finite"
-        return f"{record['score_name']} {choice['score']:.5g} ± {choice['se']:.3g}"
+        score, se = float(f"{choice['score']:.5g}"), float(f"{choice['se']:.3g}")
+        return f"{record['score_name']} {score:g} ± {se:g}"
 
     rule = "min" if record["rule"] == "1se" else "1se"
     other = record["choices"][rule]

@@ -1,8 +1,6 @@
 """From a file's cells to the target, the predictors and the weights, with nothing changed unless the user is told."""
 
 import re
-import shlex
-import unicodedata
 from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +9,10 @@ import numpy as np
 import pandas as pd
 
 from regjax.cli.files import overfull, read_cells, tidy, unclosed
-from regjax.cli.notes import Notes, counted
-from regjax.cli.numerals import MISSING, Cells, read_numbers
+from regjax.cli.labels import as_labels, check_labels, note_labels
+from regjax.cli.notes import Notes, counted, option_for
+from regjax.cli.numerals import Cells, read_numbers
 from regjax.fitting.columns import listed, suggestion
-from regjax.fitting.levels import DATE, mostly, why_not_levels
-
-# Such as $12, 12 kg, 5%, (3.1), 4.2-, <0.5 and EUR 12.50, but not A1 or Zone 3.
-_AMOUNT = re.compile(r"\W*\d[\d.,\s]*(\D*|\D+[23])|\D+\d[\d,.]*[.,]\d+\W*")
 
 
 class Reading(NamedTuple):
@@ -58,7 +53,7 @@ def read_table(path: Path, reading: Reading, notes: Notes) -> Table:
         _check_rows(cells, raw.index, filled, separator)
     used = _used_columns(names, filled, roles, dropped, notes)
 
-    # A number cannot prove a decimal mark from a column that is left out, or that holds codes.
+    # Columns that are left out or hold codes are no evidence of the file's decimal mark.
     candidates = {name: places[j] for name, j in used.items() if is_text[j] and name not in declared}
     numbers = read_numbers(cells, candidates, raw.index.to_numpy(), reading.decimal, separator, notes)
     columns: dict[str, Any] = {}
@@ -67,20 +62,22 @@ def read_table(path: Path, reading: Reading, notes: Notes) -> Table:
             columns[name] = numbers[name]
         elif not is_text[j]:
             column = raw.iloc[:, j]
-            columns[name] = _categories(column.map("{:.17g}".format, "ignore")) if name in declared else column
+            columns[name] = as_labels(column.map(_code, "ignore")) if name in declared else column
         else:
             codes = cells.codes[:, places[j]]
             # Among predictors' labels, "NA" or "None" is as often a label as a gap, and is harmless as one.
             missing = cells.marked_missing[codes] & ~np.isin(cells.texts[codes], ["None", "none"])
             missing = missing if name in roles.values() else ~filled[:, j]
-            columns[name] = _categories(pd.Series(cells.texts[codes], dtype=object).mask(missing))
+            columns[name] = as_labels(pd.Series(cells.texts[codes], dtype=object).mask(missing))
             if name not in declared:
                 numeric = np.isfinite([values[codes] for values in cells.readings.values()])
-                _check_labels(name, pd.Series(columns[name], raw.index), numeric, roles)
+                role = next((role for role, other in roles.items() if other == name), None)
+                check_labels(name, pd.Series(columns[name], raw.index), numeric, role)
     frame = _complete(pd.DataFrame(columns, raw.index)[filled.any(axis=1)], roles, reading.drop_missing, notes)
     _check_numbers(frame.select_dtypes("number"), roles)
     X = frame.drop(columns=list(roles.values()))
-    _describe(X, declared, notes)
+    note_labels(X, declared, notes)
+    _note_row_numbers(X, notes)
     return Table(path.name, X, *(frame.get(roles.get(role)) for role in ("target", "weights", "offset")))
 
 
@@ -122,6 +119,16 @@ def _check_rows(cells: Cells, rows: pd.Index, filled: np.ndarray, separator: str
     for i, j in np.argwhere(swallowing[cells.codes]):
         if j < filled.shape[1] - 1 and re.search(rf"{re.escape(separator)} ?[-.]?\d", cells.texts[cells.codes[i, j]]):
             raise ValueError(unclosed(rows[i]))
+    readable = ~np.isnan(list(cells.readings.values())).all(axis=0)
+    numbers, words = readable[cells.codes], (~readable & ~cells.marked_missing)[cells.codes]
+    numeric = numbers.sum(axis=0) > words.sum(axis=0)
+    prose = words & numeric & ~numbers.any(axis=1, keepdims=True)
+    if numeric.sum() > 1 and prose.any():
+        i, j = np.argwhere(prose)[0]
+        raise ValueError(
+            f"row {rows[i]} has {cells.texts[cells.codes[i, j]]!r} and no numbers, like a footnote, a row of units "
+            "or a second header. Delete it"
+        )
 
 
 def _used_columns(
@@ -136,7 +143,7 @@ def _used_columns(
         elif not name:
             raise ValueError(f"column {j + 1} has values but no name. Name it in the header, or delete it")
         elif name in used:
-            raise ValueError(f"more than one column is named {name!r}. Rename one, or {_option('drop', name)}")
+            raise ValueError(f"more than one column is named {name!r}. Rename one")
         elif has_values:
             used[name] = j
         elif name in roles.values():
@@ -148,49 +155,6 @@ def _used_columns(
     if len(used) == len(roles):
         raise ValueError(f"no column is left to predict {roles['target']!r} from")
     return used
-
-
-def _categories(texts: pd.Series) -> pd.Categorical:
-    """Labels in sorted order, which is by value if they are all numbers."""
-    tidied = {text: tidy(text) for text in texts.dropna().unique()}
-    levels = pd.Series(sorted(set(tidied.values())), dtype=object)
-    order = pd.to_numeric(levels, errors="coerce").to_numpy(float).argsort(stable=True)
-    return pd.Categorical(texts.map(tidied), levels[order])
-
-
-def _check_labels(name: str, labels: pd.Series, numeric: np.ndarray, roles: dict[str, str]) -> None:
-    """Refuses a column of text that was probably meant as something else.
-
-    `numeric` says which of its cells are numbers, under each decimal mark.
-    """
-    role = next((role for role, column in roles.items() if column == name), None)
-    ways = (
-        f"leave the column out with {_option('drop', name)}, or pass {_option('categorical', name)} if these are labels"
-    )
-    otherwise = f", or {ways}" if role is None else ""
-    counts = labels.value_counts(sort=False)
-    counts = counts[~counts.index.str.lower().isin(MISSING)]
-    texts, present = tuple(counts.index), labels.isin(counts.index).to_numpy()
-    amounts = mostly(_AMOUNT, texts, counts.to_numpy()) or 2 * numeric.any(axis=0).sum() >= counts.sum()
-    if (amounts and not mostly(DATE, texts, counts.to_numpy())) or role in ("weights", "offset"):
-        odd = present & ~numeric[numeric.sum(axis=1).argmax()]
-        row = labels.index[odd.argmax()]
-        others = f" (and {odd.sum() - 1} more)" if odd.sum() > 1 else ""
-        raise ValueError(
-            f"column {name!r} seems to hold numbers, but {labels[row]!r} in row {row} is not one{others}. "
-            f"Write plain numbers with one kind of decimal mark, and no units, words or brackets{otherwise}"
-        )
-    if doubt := why_not_levels(texts, counts.to_numpy()):
-        raise ValueError(f"column {name!r} {doubt}. Turn it into numbers{otherwise}")
-    spellings: dict[str, str] = {}
-    for text in texts:
-        first = spellings.setdefault(" ".join(unicodedata.normalize("NFKC", text).casefold().rstrip(".").split()), text)
-        if first != text:
-            rare, common = sorted((first, text), key=counts.get)
-            raise ValueError(
-                f"column {name!r} has {rare!r} in row {(labels == rare).idxmax()}, and {common!r} elsewhere. "
-                f"Spell them alike, or pass {_option('categorical', name)} if they differ"
-            )
 
 
 def _complete(frame: pd.DataFrame, roles: dict[str, str], drop_missing: bool, notes: Notes) -> pd.DataFrame:
@@ -207,7 +171,7 @@ def _complete(frame: pd.DataFrame, roles: dict[str, str], drop_missing: bool, no
         return frame.assign(**{name: labels[name].cat.remove_unused_categories() for name in labels})
     ways = ["Fill them in"] + ["leave those rows out with --drop-missing"] * (len(rows) < len(frame))
     if predictors := [name for name in columns if name not in roles.values()]:
-        ways.append(f"leave a column out, as with {_option('drop', missing[predictors].sum().idxmax())}")
+        ways.append(f"leave a column out, as with {option_for('drop', missing[predictors].sum().idxmax())}")
     raise ValueError(
         f"values are missing from {len(rows):,} of {counted(len(frame), 'row')}, {where}. {', or '.join(ways)}"
     )
@@ -228,20 +192,13 @@ def _check_numbers(numbers: pd.DataFrame, roles: dict[str, str]) -> None:
         raise ValueError(f"row {numbers.index[-1]} holds the totals of the rows above it. Delete it")
 
 
-def _describe(X: pd.DataFrame, declared: set[str], notes: Notes) -> None:
-    labels = X.select_dtypes("category")
-    for name in labels:
-        levels = labels[name].cat.categories.tolist()
-        if name not in declared:
-            gaps = [level for level in levels if level.lower() in MISSING]
-            kept = f" {listed(gaps)} counts as a level, and not as missing." if gaps else ""
-            notes.tell(f"Column {name!r} is text, so each value has its own coefficient: {listed(levels, 5)}.{kept}")
+def _note_row_numbers(X: pd.DataFrame, notes: Notes) -> None:
     numbers = X.select_dtypes("number")
     values = numbers.to_numpy(float)
     counting = (np.diff(values, axis=0) > 0).all(axis=0) & (values % 1 == 0).all(axis=0) & (len(X) > 10)
     for name in numbers.columns[counting]:
-        notes.tell(f"Column {name!r} counts up like a row number. If it is one, pass {_option('drop', name)}.")
+        notes.tell(f"Column {name!r} counts up like a row number. If it is one, pass {option_for('drop', name)}.")
 
 
-def _option(option: str, column: str) -> str:
-    return f"--{option} {shlex.quote(column)}"
+def _code(number: float) -> str:
+    return str(number).removesuffix(".0")

@@ -18,7 +18,8 @@ MOST_INDICATOR_BYTES = 2**31
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
-    rf"(\d{{4}}-\d\d|\d{{1,4}}([-/.])\d\d?\2\d{{1,4}}|(\d\d?[ -])?{_MONTH}[ -](\d\d?,? )?\d{{2,4}}|\d\d?:\d\d(:\d\d)?)"
+    r"(-?\d+ days [+\d:.]+|"
+    rf"\d{{4}}-\d\d|\d{{1,4}}([-/.])\d\d?\2\d{{1,4}}|(\d\d?[ -])?{_MONTH}[ -](\d\d?,? )?\d{{2,4}}|\d\d?:\d\d(:\d\d)?)"
     r"([T ].*)?",
     re.IGNORECASE,
 )

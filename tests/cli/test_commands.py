@@ -1,0 +1,164 @@
+import json
+import os
+import subprocess
+import sys
+
+import matplotlib.image
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from sklearn import linear_model
+from sklearn.datasets import load_diabetes
+
+import regjax as rj
+from regjax.cli import main
+
+N = 80
+random = np.random.default_rng(0)
+X = pd.DataFrame({"area": random.normal(80, 20, N), "age": random.normal(30, 9, N), "town": random.choice([*"AB"], N)})
+ETA = 0.04 * (X.area - 80) + (X.town == "A") - 0.5
+PRICE = ETA + random.normal(0, 0.5, N)
+MATRIX = np.column_stack([X.area, X.age, X.town == "A", X.town == "B"])
+NAMES = ["area", "age", "town=A", "town=B"]
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def invoke(frame, *options):
+    frame.to_csv("data.csv", index=False)
+    arguments = ["fit", "data.csv", "--target", "y", "--no-cache", *options]
+    return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+
+def record_of(frame, *options):
+    result = invoke(frame, "--json", "--no-figures", *options)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def assert_matches(record, peer, names, scale):
+    coef = [record["coef"].get(name, 0) for name in names]
+    np.testing.assert_allclose(coef * scale, peer.coef_.ravel(), atol=1e-4 * np.abs(peer.coef_).max())
+    assert record["intercept"] == pytest.approx(float(np.squeeze(peer.intercept_)), rel=1e-4)
+    assert record["converged"]
+
+
+def scale_of(weights=None):
+    return np.r_[np.sqrt(np.diag(np.cov(MATRIX[:, :2].T, aweights=weights, ddof=0))), 1, 1]
+
+
+def test_the_demo_finds_the_lasso_of_scikit_learn_and_saves_two_figures():
+    record = json.loads(CliRunner().invoke(main, ["demo", "--json", "--no-cache"], catch_exceptions=False).stdout)
+    data, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    scale = data.std(ddof=0).to_numpy()
+    assert_matches(record, linear_model.Lasso(record["lam"], tol=1e-12).fit(data / scale, y), data.columns, scale)
+    assert sorted(os.listdir("regjax-output")) == ["cross-validation.png", "path.png"]
+    assert all(matplotlib.image.imread(path).std() > 0.05 for path in record["figures"].values())
+
+
+def test_the_elastic_net_with_weights_and_an_offset_matches_scikit_learn():
+    weights, offset = 1 + np.arange(N) % 4, np.linspace(-1, 1, N)
+    frame = X.assign(y=PRICE + offset, w=weights, known=offset, ID=np.arange(N))
+    record = record_of(frame, "--l1-ratio", "0.3", "--weights", "w", "--offset", "known", "--drop", "ID")
+    peer = linear_model.ElasticNet(record["lam"], l1_ratio=0.3, tol=1e-12, max_iter=10**6)
+    assert_matches(record, peer.fit(MATRIX / scale_of(weights), PRICE, weights), NAMES, scale_of(weights))
+    assert (record["penalty"], record["rows"], record["columns"]) == ("elastic-net", N, 4)
+
+
+def test_logistic_ridge_on_text_classes_meets_the_optimality_conditions():
+    y = np.where(PRICE > 0, "sold", "kept")
+    record = record_of(X.assign(y=y), "--loss", "logistic", "--penalty", "ridge", "--score", "auc", "--rule", "min")
+    coef = np.array([record["coef"][name] for name in NAMES])
+    residual = (y == "sold") - 1 / (1 + np.exp(-MATRIX @ coef - record["intercept"]))
+    pull = (MATRIX - MATRIX.mean(axis=0)).T @ residual / N / scale_of()
+    np.testing.assert_allclose(pull, record["lam"] * coef * scale_of(), atol=1e-4 * np.abs(pull).max())
+    assert abs(residual.mean()) < 1e-4 * np.abs(pull).max()
+    assert (record["classes"], record["score_name"]) == (["kept", "sold"], "auc")
+
+
+def test_poisson_ridge_matches_scikit_learn():
+    y = np.random.default_rng(1).poisson(np.exp(ETA))
+    record = record_of(X.assign(y=y), "--loss", "poisson", "--penalty", "ridge")
+    peer = linear_model.PoissonRegressor(alpha=record["lam"], solver="newton-cholesky", tol=1e-12)
+    assert_matches(record, peer.fit(MATRIX / scale_of(), y), NAMES, scale_of())
+
+
+def test_folds_seed_score_and_rule_reach_the_cross_validation():
+    record = record_of(X.assign(y=PRICE), "--folds", "4", "--seed", "7", "--score", "mae", "--rule", "min")
+    cv = rj.cross_validate(X, PRICE, folds=4, key=7, score="mae")
+    expected = [cv.lam_min, cv.mean.min(), cv.se[cv.index("min")], cv.lam_1se]
+    assert [record["lam"], record["score"], record["se"], record["choices"]["1se"]["lam"]] == pytest.approx(
+        np.array(expected)
+    )
+
+
+def test_the_text_gives_the_strength_the_score_and_the_kept_coefficients():
+    record, text = record_of(X.assign(y=PRICE)), invoke(X.assign(y=PRICE), "--no-figures").stdout
+    assert f"Chosen strength:  {record['lam']:.4g}" in text
+    assert f"Held-out score:   mse {record['score']:.5g} ± {record['se']:.3g}" in text
+    rows = {line.split()[0]: line.split()[1:] for line in text.split("\n\n")[1].splitlines()[2:]}
+    assert rows.keys() == record["coef"].keys()
+    area = record["coef"]["area"]
+    assert [float(figure) for figure in rows["area"]] == pytest.approx([area, area * scale_of()[0]], rel=1e-4)
+    assert not os.path.exists("regjax-output")
+
+
+def test_names_stay_text_and_no_file_is_replaced_unless_asked(tmp_path):
+    frame = X.assign(y=PRICE).rename(columns={"area": r"$\bad{$ " + "\x1b[2Jm²"})
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/path.png").write_text("mine")
+    result = invoke(frame, "--output", "out")
+    assert r"$\bad{$ \x1b[2Jm²" in result.stdout
+    assert sorted(os.listdir("out")) == ["cross-validation-2.png", "path-2.png", "path.png"]
+    assert (tmp_path / "out/path.png").read_text() == "mine"
+    invoke(frame, "--output", "out", "--overwrite")
+    assert (tmp_path / "out/path.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "message"),
+    [
+        (PRICE, ["--target", "aera"], "Did you mean 'area'?"),
+        (PRICE.mask(X.index == 3), [], "in 'y' (row 5). Fill them in, or leave those rows out with --drop-missing"),
+        (np.where(PRICE > 0, "sold", "kept"), [], "Pass --loss logistic"),
+        (np.arange(N) % 3, ["--loss", "logistic"], "but has 2 in row 4"),
+        (-np.arange(N), ["--loss", "poisson"], "must not be negative for the Poisson loss, but has -1 in row 3"),
+        (7, [], "nothing to predict"),
+        (PRICE, ["--folds", "100"], "only 80 rows"),
+        (PRICE, ["--score", "auc"], "--score auc needs --loss logistic"),
+        (PRICE, ["--penalty", "ridge", "--l1-ratio", "0.2"], "--l1-ratio belongs to --penalty elastic-net"),
+        (PRICE, ["--output", "data.csv/figures"], "data.csv"),
+    ],
+)
+def test_bad_input_ends_in_a_message_and_a_failing_exit_code(y, options, message):
+    result = invoke(X.assign(y=y), "--json", *options)
+    assert result.exit_code != 0
+    assert message in result.stderr
+    assert result.stdout == ""
+
+
+def test_help_imports_no_frame_or_plotting_library():
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "regjax", "fit", "--help"], capture_output=True, text=True
+    )
+    imported = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+    assert "--target" in run.stdout
+    assert "click" in imported
+    assert not imported & {"pandas", "pyarrow", "matplotlib", "sklearn", "optax"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME moves the cache folder on Linux only")
+def test_a_second_run_compiles_nothing_and_prints_the_same(tmp_path):
+    X.assign(y=PRICE).to_csv("data.csv", index=False)
+    environment = {name: value for name, value in os.environ.items() if "COMPILATION_CACHE" not in name}
+    environment |= {"XDG_CACHE_HOME": str(tmp_path), "JAX_EXPLAIN_CACHE_MISSES": "1"}
+    command = [sys.executable, "-m", "regjax", "fit", "data.csv", "-t", "y", "--no-figures"]
+    first, second = (subprocess.run(command, env=environment, capture_output=True, text=True, check=True) for _ in "12")
+    assert "PERSISTENT COMPILATION CACHE MISS" in first.stderr
+    assert "PERSISTENT COMPILATION CACHE MISS" not in second.stderr
+    assert first.stdout == second.stdout
+    assert (tmp_path / "regjax").stat().st_mode & 0o077 == 0
