@@ -6,10 +6,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, ScalarLike
 
 from regjax.arguments import as_floats
+from regjax.fitting.freedom import Freedom
 from regjax.fitting.grid import largest_strength
-from regjax.fitting.model import Keywords, Model, read_strengths, read_task
+from regjax.fitting.model import Keywords, Model, Task, read_strengths, read_task
 from regjax.fitting.results import Fit, Path
-from regjax.fitting.run import estimates_of, run
+from regjax.fitting.run import Solved, estimates_of, run
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import column_scales, set_up
 from regjax.objective.problem import Problem
@@ -29,7 +30,9 @@ def fit(X: Any, y: Any, lam: ScalarLike, **model: Unpack[Keywords]) -> Fit:
     [1.4, 0.2]
     """
     task = read_task(X, y, model)
-    return Fit(estimates_of(task, run(task, read_strengths("lam", lam, 0)), single=True), task.model.loss, task.schema)
+    solved = run(task, read_strengths("lam", lam, 0))
+    result = Fit(estimates_of(task, solved, single=True), task.model.loss, task.schema)
+    return result.holding(Freedom.of(task, solved, single=True))
 
 
 def path(X: Any, y: Any, lams: ArrayLike | None = None, **model: Unpack[Keywords]) -> Path:
@@ -39,8 +42,11 @@ def path(X: Any, y: Any, lams: ArrayLike | None = None, **model: Unpack[Keywords
     Ridge's runs from nearly no effective parameters to nearly all. A given grid comes back whole and in its order.
     """
     task = read_task(X, y, model)
-    solved = run(task, None if lams is None else read_strengths("lams", lams, 1))
-    return Path(estimates_of(task, solved), task.model.loss, task.schema)
+    return path_of(task, run(task, None if lams is None else read_strengths("lams", lams, 1)))
+
+
+def path_of(task: Task, solved: Solved) -> Path:
+    return Path(estimates_of(task, solved), task.model.loss, task.schema).holding(Freedom.of(task, solved))
 
 
 def lam_max(X: Any, y: Any, **model: Unpack[Keywords]) -> Float[Array, ""]:

@@ -11,16 +11,15 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from regjax.alerts import ConvergenceWarning, NotUniqueWarning, warn
+from regjax.fitting.freedom import from_spectrum, from_support
 from regjax.fitting.model import Model
 from regjax.fitting.results import Estimates
 from regjax.fitting.sample import Sample
-from regjax.fitting.setup import Setup
+from regjax.fitting.setup import Setup, _fit_intercept
 from regjax.objective.certificate import MAX_FACTORISED, Certificate, certify
 from regjax.objective.implicit import as_minimiser
 from regjax.objective.problem import Problem
-from regjax.objective.regulariser import Elastic
-from regjax.objective.risk import GramRisk, Point, Scalar
-from regjax.penalties import ElasticNet
+from regjax.objective.risk import GramRisk, Point, RowRisk, Scalar
 from regjax.penalties.elastic import by_column
 from regjax.precision import compiled
 from regjax.solvers.spectral import Spectrum
@@ -53,7 +52,8 @@ def conclude(
         points = differentiable(sample, model, setup, lams, points)
         objective, loss = jax.vmap(lambda x, lam: (problem.at(lam).value(x), problem.risk.value(x)))(points, lams)
     coef, intercept = jax.vmap(lambda x: _in_user_units(problem, model, x))(points)
-    constants = (jnp.broadcast_to(value, lams.shape) for value in (2 * setup.null_value, setup.total_weight))
+    shared = (2 * _null_value(problem, model, setup), setup.total_weight, model.intercept)
+    constants = (jnp.broadcast_to(value, lams.shape) for value in shared)
     estimates = Estimates(
         coef,
         intercept,
@@ -125,11 +125,23 @@ def _in_user_units(problem: Problem, model: Model, x: Point) -> tuple[Array, Arr
     return coef, intercept
 
 
+def _null_value(problem: Problem, model: Model, setup: Setup) -> Scalar:
+    """The loss with no coefficients, which is not where a path starts if the bounds exclude zero."""
+    risk = lax.stop_gradient(problem.risk)
+    if not model.bounded:
+        return setup.null_value
+    if isinstance(risk, GramRisk):
+        return jnp.maximum(risk.constant - risk.linear[0] ** 2 / 2, 0)
+    assert isinstance(risk, RowRisk)
+    eta = jnp.zeros((len(risk.y), *problem.start.shape[1:])) if risk.offset is None else risk.offset
+    return risk.total(eta + _fit_intercept(risk, eta)[None] if model.intercept else eta)
+
+
 def _degrees_of_freedom(problem: Problem, model: Model, spectrum: Spectrum | None, x: Point, lam: Scalar) -> Scalar:
     """The effective number of parameters besides the intercept, where it comes at no cost, and otherwise NaN."""
-    if spectrum is not None and (model.loss.quadratic or not model.ridge):
+    if spectrum is not None and from_spectrum(model, spectrum):
         return jnp.sum(spectrum.shrinkage(lam)) - model.intercept
-    if isinstance(model.penalty, ElasticNet) and not model.penalty.has_l2 and isinstance(problem.regulariser, Elastic):
+    if from_support(model):
         return jnp.sum(((x != 0) & problem.regulariser.interior(x))[1:], dtype=x.dtype)
     return jnp.full((), jnp.nan, x.dtype)
 

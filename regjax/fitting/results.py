@@ -1,16 +1,19 @@
 """What a fit and a path return."""
 
+import contextlib
 import functools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, ScalarLike
 
-from regjax.arguments import is_traced, require_finite
+from regjax.arguments import frozen, is_traced, require_finite
+from regjax.fitting.criteria import Criterion, criterion, least
+from regjax.fitting.freedom import Freedom
 from regjax.fitting.model import Schema
 from regjax.fitting.sample import read_offset, read_target, read_weights
 from regjax.fitting.scores import Scorer, read_score
@@ -33,16 +36,32 @@ class Estimates(NamedTuple):
     gap: Float[Array, "..."]
     steps: Int[Array, "..."]
     df: Float[Array, "..."]
+    """NaN until a result's `df` is read, unless it came at no cost."""
     deviance: Float[Array, "..."]
     null_deviance: Float[Array, "..."]
     total_weight: Float[Array, "..."]
+    has_intercept: Bool[Array, "..."]
+
+
+_NO_DF = (
+    "df, and the criteria that need it, are not known for this result. Apart from the lasso's and the squared "
+    "ridge's, they are computed from the training rows, which a result leaves behind when it passes into or out of "
+    "jit, vmap or a tree map. Read df before that, or return it from the transformed function. "
+    "With several outputs, only the lasso has them"
+)
 
 
 def _estimate(name: str, meaning: str) -> Any:
     return property(lambda result: getattr(result.estimates, name), doc=meaning)
 
 
+def _criterion(name: Criterion, meaning: str) -> Any:
+    return property(lambda result: result.criterion(name), doc=meaning)
+
+
 class _Result(eqx.Module):
+    __slots__ = ("_freedom",)  # out of __dict__, whose size is part of the structure that equinox gives a pytree
+
     estimates: Estimates
     loss: Loss
     schema: Schema = eqx.field(static=True)
@@ -53,8 +72,57 @@ class _Result(eqx.Module):
     converged = _estimate("converged", "Whether the optimality conditions hold to `tol`.")
     gap = _estimate("gap", "The duality gap: `objective` is at most this far above its minimum.")
     steps = _estimate("steps", "How many steps the solver took.")
-    df = _estimate("df", "The effective number of parameters, not counting the intercept.")
     deviance = _estimate("deviance", "The weighted mean deviance on the training rows.")
+    null_deviance = _estimate("null_deviance", "The deviance of the model with only the intercept and the offset.")
+    aic = _criterion("aic", "Akaike's information criterion.")
+    bic = _criterion("bic", "The Bayesian information criterion.")
+    ebic = _criterion("ebic", "The extended BIC of Chen and Chen, for many columns, with gamma = 1.")
+    gcv = _criterion("gcv", "Generalised cross-validation: an estimate of the mean deviance on new rows.")
+
+    def holding(self, freedom: Freedom | None) -> Self:
+        """This result, able to compute `df` on first use.
+
+        What that needs is no field: as a leaf, X would be copied to each lane of a `vmap`, and as static data it would
+        stay in `jit`'s cache and be handed to other results.
+        """
+        object.__setattr__(self, "_freedom", freedom)
+        return self
+
+    def _settled(self) -> Self:
+        """The result with its degrees of freedom among its estimates, if they can be had. It then lets go of X."""
+        if (freedom := getattr(self, "_freedom", None)) is None:
+            return self
+        estimates = self.estimates._replace(df=freedom.compute())
+        if is_traced(estimates):
+            return type(self)(estimates, self.loss, self.schema)
+        object.__setattr__(self, "estimates", estimates)
+        return self.holding(None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the degrees of freedom, and never the rows that they come from."""
+        with contextlib.suppress(ValueError):  # too large to compute, which reading df will say
+            self._settled()
+        return self.__dict__
+
+    @property
+    def df(self) -> Float[Array, "..."]:
+        """The effective number of parameters, not counting the intercept: the trace of the hat matrix."""
+        df, objective = self._settled().estimates.df, self.objective
+        if is_traced(df, objective):
+            return eqx.error_if(df, jnp.isnan(df) & jnp.isfinite(objective), _NO_DF)
+        if np.any(np.isnan(np.asarray(df)) & np.isfinite(np.asarray(objective))):
+            raise ValueError(_NO_DF)
+        return df
+
+    @property
+    def deviance_explained(self) -> Float[Array, "..."]:
+        """The share of the null deviance that the fit removes, which is R² for the squared loss. 0 if there is none."""
+        null = self.null_deviance
+        return jnp.where(null > 0, 1 - self.deviance / jnp.where(null > 0, null, 1), 0)
+
+    def criterion(self, name: Criterion, gamma: ScalarLike = 1.0) -> Float[Array, "..."]:
+        """The "aic", "bic", "ebic" or "gcv". A weight counts as that many rows, and `gamma` is EBIC's."""
+        return criterion(self, name, gamma)
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -115,7 +183,7 @@ class Fit(_Result):
 
     def summary(self, most: int | None = 50) -> str:
         """The strength, the quality of the fit and the first `most` kept coefficients by name, as text."""
-        return fit_summary(self, most)
+        return fit_summary(self._settled(), most)
 
     def to_frame(self) -> "pd.DataFrame":
         """The intercept and every coefficient, indexed by name."""
@@ -137,7 +205,12 @@ class Path(_Result):
 
     def to_frame(self, kind: Literal["coef", "statistics"] = "coef") -> "pd.DataFrame":
         """A row per strength: the intercept and the coefficients, or the size, deviance and certificate of each fit."""
-        return path_frame(self, kind)
+        return path_frame(self._settled() if kind == "statistics" else self, kind)
+
+    def best(self, criterion: Criterion = "bic", gamma: ScalarLike = 1.0) -> Fit:
+        """The fit with the least "aic", "bic", "ebic" or "gcv". `gamma` is EBIC's."""
+        settled = self._settled()
+        return settled[least(frozen(settled.criterion(criterion, gamma)), frozen(self.lams), criterion)]
 
     def __len__(self) -> int:
         return self.lams.shape[-1]
@@ -149,7 +222,9 @@ class Path(_Result):
         if isinstance(index, int | np.integer) and not -len(self) <= index < len(self):
             raise IndexError(f"index {index} is out of range for a path of {len(self)} strengths")
         index = np.arange(len(self))[index] if isinstance(index, slice | list | np.ndarray) else index
-        return (Path if np.ndim(index) else Fit)(_take(self.estimates, index), self.loss, self.schema)
+        freedom = getattr(self, "_freedom", None)
+        part = (Path if np.ndim(index) else Fit)(_take(self.estimates, index), self.loss, self.schema)
+        return part.holding(freedom and freedom.take(index))
 
     def __repr__(self) -> str:
         if is_traced(self) or not isinstance(self.lams, jax.Array | np.ndarray) or self.lams.ndim != 1:

@@ -11,12 +11,12 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from regjax.arguments import is_traced
 from regjax.design import Standardised
 from regjax.design.products import cross_products
+from regjax.fitting.functions import path_of
 from regjax.fitting.grid import default_grid
 from regjax.fitting.model import Keywords, Model, Task, read_strengths, read_task
 from regjax.fitting.report import differentiable, warn_unconverged
-from regjax.fitting.results import Path
 from regjax.fitting.route import has_zero, uses_gram
-from regjax.fitting.run import Solved, certified, estimates_of, run
+from regjax.fitting.run import Solved, certified, run
 from regjax.fitting.sample import Sample
 from regjax.fitting.scores import Score, Scorer, read_score
 from regjax.fitting.setup import set_up
@@ -85,7 +85,7 @@ def validate(task: Task, lams: Any, folds: Folds, score: Score, keep_predictions
 
     items = [(folds.held[k], None if folds.trained is None else folds.trained[k], products[k]) for k in range(count)]
     scores, totals, converged, predictions = zip(*each("cross-validating", hold_out, items, task, lams), strict=True)
-    path = Path(estimates_of(task, run(task, lams, products[-1])), loss, task.schema)
+    path = path_of(task, run(task, lams, products[-1]))
     scores, totals, converged = _stack((scores, totals, converged))
     if not is_traced(scores, converged):
         _check(folds, score, lams, np.asarray(scores), np.asarray(converged))
