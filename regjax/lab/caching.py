@@ -61,7 +61,7 @@ class _Same:
 
 def _fingerprint(value: Any, callers: tuple[FunctionType, ...]) -> Hashable:
     if value is None or isinstance(value, int | float | str):
-        return type(value), value
+        return type(value).__name__, value
     if isinstance(value, np.ndarray):  # `X -= mean` changes it and keeps its identity
         return _Same(value), zlib.crc32(value.tobytes())
     if isinstance(value, functools.partial):

@@ -82,7 +82,7 @@ class Cost(eqx.Module):
 
     def whole(self, x: PyTree) -> PyTree:
         """The user's pytree with these parameters."""
-        return eqx.combine(x, self.rest)
+        return x if self.rest is None else eqx.combine(x, self.rest)
 
     def _one(self, x: PyTree, row: tuple[PyTree, ...]) -> Scalar:
         value = self.function(self.whole(x), *row, *self.args)

@@ -59,7 +59,8 @@ class Sweep(eqx.Module):
         leaves, rank = _named(self.results), len(self.shape)
         if unknown := set(columns) - leaves.keys():
             raise ValueError(f"there is no result {min(unknown)!r}. The results are {', '.join(leaves)}")
-        chosen = list(columns) or [name for name, leaf in leaves.items() if leaf.ndim == rank] or list(leaves)
+        numbers = [name for name, leaf in leaves.items() if leaf.ndim == rank and leaf.dtype != object]
+        chosen = list(columns) or numbers or list(leaves)
         inner = {leaves[name].shape[rank:] for name in chosen} - {()}
         if len(inner) > 1:
             raise ValueError(f"the results {', '.join(chosen)} differ in shape. Name those of one shape as the columns")
@@ -75,11 +76,6 @@ class Sweep(eqx.Module):
         return pd.DataFrame(table)
 
 
-def is_fit(node: Any) -> bool:
-    """Whether this is a result that says if it converged: a fit, a path, a run and so on."""
-    return isinstance(node, eqx.Module) and hasattr(node, "converged")
-
-
 def _find(name: str, axis: np.ndarray, label: Any) -> int:
     if axis.dtype.kind == "f" and not isinstance(label, str):
         matches = np.isclose(axis, label, rtol=1e-12, atol=0)  # a grid's 0.3 may be 0.30000000000000004
@@ -93,10 +89,9 @@ def _find(name: str, axis: np.ndarray, label: Any) -> int:
 def _named(results: PyTree) -> dict[str, np.ndarray]:
     """The arrays in a result, each under the keys that lead to it."""
     named = {}
-    for outer, node in jax.tree.leaves_with_path(results, is_leaf=is_fit):
-        for inner, leaf in jax.tree.leaves_with_path(node):
-            if len(inner) > 1 and getattr(node, getattr(inner[-1], "name", ""), None) is leaf:
-                inner = inner[-1:]  # a fit shows these as its own attributes
-            if eqx.is_array(leaf):
-                named[jax.tree_util.keystr(outer + inner, simple=True, separator=".") or "value"] = np.asarray(leaf)
+    for keys, leaf in jax.tree.leaves_with_path(results):
+        if eqx.is_array(leaf):
+            # A fit keeps its numbers in `estimates`, and shows them as its own attributes.
+            shown = tuple(key for key in keys if key != jax.tree_util.GetAttrKey("estimates"))
+            named[jax.tree_util.keystr(shown, simple=True, separator=".") or "value"] = np.asarray(leaf)
     return named

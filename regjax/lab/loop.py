@@ -1,6 +1,7 @@
 """The compiled loop of `minimize`: stepping, freezing a run that has gone non-finite, and recording."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int, PyTree, ScalarLike
 
+from regjax.arguments import is_traced
 from regjax.lab.passes import counted
 from regjax.objective.risk import Scalar
 from regjax.solvers.base import Solver
@@ -62,8 +64,7 @@ def iterate(
 
     def advance(carry: _Carry) -> _Carry:
         latest = carry.latest
-        (x, state), passes = counted(lambda: solver.step(problem, latest.x, carry.state))
-        x = jax.tree.map(lambda new, old: new.astype(old.dtype), x, latest.x)
+        x, state, passes = _step(problem, solver, latest.x, carry.state)
         latest = Visit(x, latest.value, latest.steps + 1, latest.passes + passes)
         return carry._replace(latest=latest, state=state, stopped=stops(x, state))
 
@@ -94,7 +95,7 @@ def iterate(
     state, passes = counted(lambda: solver.init(problem, x))
     first = Visit(x, _never_nan(problem.value(x)), jnp.zeros((), int), jnp.asarray(passes, float))
     carry = _Carry(first, first, state, jnp.ones((), bool), stops(x, state))
-    rows = -(-steps // every)
+    rows = -(-steps // every)  # besides the last iterate's
     history = jax.tree.map(lambda one: jnp.zeros((rows + 1, *one.shape), one.dtype), jax.eval_shape(noted, first))
     if tol is None:
         carry, history = lax.fori_loop(0, steps // every, stretch, (carry, history))
@@ -106,13 +107,44 @@ def iterate(
 
     before, carry = valued(carry.kept), keep(carry)
     last = valued(carry.kept)
-    if tol is None:
-        history = write(history, rows, last)
-    else:
-        fill = jax.vmap(lambda unused, row: choose(unused, noted(last), row))
-        history = fill(jnp.arange(-(-steps // every) + 1) >= rows, history)
+    history = write(history, rows, last) if tol is None else _filled(history, rows, noted(last))
     rising = (last.value > first.value) & (last.value > before.value)
     return Outcome(last, history, carry.sound & jnp.isfinite(last.value), rising)
+
+
+def iterate_in_full(problem: Any, x: PyTree, solver: Solver, steps: int) -> Outcome:
+    """`iterate` with no early stop, for when every iterate is stored anyway.
+
+    Then the last finite one can be found afterwards, and the loop holds nothing that a hand-written one would not.
+    """
+    costs: list[Any] = []  # a step's passes, where the trace alone tells them
+
+    def turn(carry: tuple[PyTree, PyTree], _: None) -> tuple[tuple[PyTree, PyTree], PyTree]:
+        x, state, passes = _step(problem, solver, *carry)
+        costs.append(None if is_traced(passes) else passes)
+        return (x, state), (carry[0], problem.value(carry[0]), passes if is_traced(passes) else None)
+
+    state, setup = counted(lambda: solver.init(problem, x))
+    # One step more than is kept stores the last iterate with no copy of the others.
+    points, values, passes = lax.scan(turn, (x, state), length=steps + 1)[1]
+    number = jnp.arange(steps + 1)
+    passes = setup + (number * costs[-1] if passes is None else jnp.cumsum(passes) - passes)
+    visits = Visit(points, _never_nan(values), number, jnp.asarray(passes, float))
+    failure = jnp.min(jnp.where(jax.vmap(finite)((points, values)), steps + 1, number))
+    before, last = (jax.tree.map(itemgetter(jnp.maximum(failure - back, 0)), visits) for back in (2, 1))
+    rising = (last.value > values[0]) & (last.value > before.value)
+    return Outcome(last, _filled(visits, failure, last), failure > steps, rising)
+
+
+def _step(problem: Any, solver: Solver, x: PyTree, state: PyTree) -> tuple[PyTree, PyTree, ScalarLike]:
+    (new, state), passes = counted(lambda: solver.step(problem, x, state))
+    return jax.tree.map(lambda now, old: now.astype(old.dtype), new, x), state, passes
+
+
+def _filled(history: PyTree, first: ScalarLike, row: PyTree) -> PyTree:
+    """The history with `row` in every place from `first` on."""
+    unused = jnp.arange(len(jax.tree.leaves(history)[0])) >= first
+    return jax.vmap(lambda unused, own: choose(unused, row, own))(unused, history)
 
 
 def _never_nan(value: Scalar) -> Scalar:

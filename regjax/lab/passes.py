@@ -68,7 +68,7 @@ def counted(function: Callable[[], PyTree]) -> tuple[PyTree, ScalarLike]:
 def _fixed_count(equation: JaxprEqn) -> float | None:
     """The passes of one operation, or None if they depend on the numbers."""
     name, parameters = equation.primitive.name, equation.params
-    if parameters.get("name") == mark_pass.__name__:
+    if parameters.get("name") == "mark_pass":
         return float(equation.invars[0].val) if isinstance(equation.invars[0], Literal) else None
     total = 0.0
     for program in jaxprs_in_params(parameters):

@@ -1,6 +1,7 @@
 """`minimize`: one solver on one cost, with its trajectory."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,11 +17,11 @@ from regjax.arguments import as_floats, is_traced, require_finite
 from regjax.lab.caching import Fixed, separate
 from regjax.lab.cost import Cost
 from regjax.lab.flattened import Flattened
-from regjax.lab.loop import Visit, iterate
+from regjax.lab.loop import Visit, iterate, iterate_in_full
 from regjax.lab.passes import marked
 from regjax.objective.certificate import DEFAULT_TOL
 from regjax.objective.problem import Problem
-from regjax.objective.risk import RowRisk
+from regjax.objective.risk import Point, RowRisk
 from regjax.precision import compiled
 from regjax.solvers.base import Solver
 from regjax.solvers.step_sizes import count, not_negative
@@ -85,7 +86,7 @@ def minimize(
         every: Record x0, each iterate whose number is a multiple of this, and the last. None keeps only the two ends.
         iterates: Whether the records include the iterates themselves.
         record: A function of the iterate, whose results are stacked in `run.recorded`.
-        args: More arguments for f. New numbers here do not recompile.
+        args: More arguments for f. New arrays and floats here do not recompile.
         rows: An array with one entry per row, or a tuple of them. Then f(x, *row, *args) is the cost of one row, the
             objective is its mean, and a solver can draw mini-batches.
 
@@ -99,27 +100,32 @@ def minimize(
             f"solver must be an instance of rj.Solver, such as rj.solvers.LBFGS() or rj.solvers.Optax(optax.adam(0.1)),"
             f" but is {solver!r}"
         )
+    if not callable(f):
+        raise ValueError(f"f must be a function or an rj.problem, but is {f!r}")
+    if not isinstance(args, tuple):
+        raise ValueError(f"args must be a tuple, such as (lam,), but is a {type(args).__name__}")
     if record is not None and not callable(record):
         raise ValueError(f"record must be a function of the iterate, but is {record!r}. To record less, use every=")
     steps = count("steps", steps, 0)
     every = max(steps, 1) if every is None else min(count("every", every, 1), max(steps, 1))
     tol = None if tol is None else not_negative("tol", tol)
-    problem, x = _read_problem(f, x0, args, rows) if isinstance(f, Problem) else _read_cost(f, x0, args, rows)
-    solver.check(problem.abilities)
+    x0, rows = (_read_point(f, x0, args, rows), None) if isinstance(f, Problem) else (_read_tree(x0), _read_rows(rows))
+    plain = all(map(eqx.is_inexact_array, jax.tree.leaves(x0)))
+    x, rest = (x0, None) if plain else eqx.partition(x0, eqx.is_inexact_array)
 
-    run = _run(*separate((problem, x, solver, steps, tol, every, bool(iterates), record)))
-    if run.has_tol:
+    run = _run(*separate((f, x, rest, solver, steps, tol, every, bool(iterates), record, args, rows)))
+    if tol is not None:
         announce(run.converged)
-    if not is_traced(run.value):
+    if not isinstance(run.values, jax.core.Tracer):
         _report(run, x, solver)
-    if isinstance(problem, Cost) and jax.tree.leaves(problem.rest):
-        whole = (problem.whole(run.x), problem.whole(run.iterates) if iterates else None)
-        run = dataclasses.replace(run, x=whole[0], iterates=whole[1])
-    return run
+    if plain:
+        return run
+    stacked = eqx.combine(run.iterates, rest) if iterates else None
+    return dataclasses.replace(run, x=eqx.combine(run.x, rest), iterates=stacked)
 
 
-def _read_problem(problem: Problem, x0: Any, args: tuple[Any, ...], rows: PyTree) -> tuple[Problem, PyTree]:
-    if len(args) or rows is not None:
+def _read_point(problem: Problem, x0: Any, args: tuple[Any, ...], rows: PyTree) -> Point:
+    if args or rows is not None:
         raise ValueError("args and rows are for a function. A problem holds its own data")
     x = problem.start if x0 is None else as_floats("x0", x0)
     if x.shape != problem.start.shape:
@@ -127,42 +133,40 @@ def _read_problem(problem: Problem, x0: Any, args: tuple[Any, ...], rows: PyTree
             f"x0 must have shape {problem.start.shape}, with the intercept first, but has shape {x.shape}."
             " problem.join(coef, intercept) makes one"
         )
-    return problem, x
+    return x
 
 
-def _read_cost(f: Any, x0: PyTree, args: tuple[Any, ...], rows: PyTree) -> tuple[Cost, PyTree]:
-    if not callable(f):
-        raise ValueError(f"f must be a function or an rj.problem, but is {f!r}")
-    if not isinstance(args, tuple):
-        raise ValueError(f"args must be a tuple, such as (lam,), but is a {type(args).__name__}")
+def _read_tree(x0: PyTree) -> PyTree:
+    """x0 with its numbers as arrays of floats. A module's plain numbers are settings, and stay as they are."""
 
-    def parameter(leaf: Any) -> Any:
-        floats = eqx.is_array(leaf) and jnp.issubdtype(leaf.dtype, jnp.floating)
-        return leaf if floats or isinstance(leaf, eqx.Module) else as_floats("x0", leaf)
+    def read(leaf: Any) -> Any:
+        return leaf if isinstance(leaf, eqx.Module) or eqx.is_inexact_array(leaf) else as_floats("x0", leaf)
 
-    x = jax.tree.map(parameter, x0, is_leaf=lambda node: isinstance(node, eqx.Module))
-    x, rest = eqx.partition(x, eqx.is_inexact_array)
-    if not sum(leaf.size for leaf in jax.tree.leaves(x)):
-        raise ValueError(f"x0 must hold at least one parameter, but is {x0!r}")
-    if rows is not None:
-        rows = tuple(
-            np.asarray(part) if _is_table(part) else part for part in (rows if isinstance(rows, tuple) else (rows,))
-        )
-        lengths = {len(column) if np.ndim(column) else 0 for column in jax.tree.leaves(rows)}
-        if len(lengths) != 1 or 0 in lengths:
-            raise ValueError(
-                f"rows must be arrays with one length that is not 0, but the lengths are {sorted(lengths)}"
-            )
-    return Cost(f, rows, args, x, rest), x
+    x = jax.tree.map(read, x0, is_leaf=lambda node: isinstance(node, eqx.Module))
+    parameters = [leaf for leaf in jax.tree.leaves(x) if eqx.is_inexact_array(leaf)]
+    if not any(leaf.size for leaf in parameters) or any(leaf.dtype.kind == "c" for leaf in parameters):
+        raise ValueError(f"x0 must hold at least one parameter, and only real ones, but is {x0!r}")
+    return x
 
 
-def _is_table(part: Any) -> bool:
-    return isinstance(part, list) or (hasattr(part, "__array__") and not eqx.is_array(part))
+def _read_rows(rows: PyTree) -> tuple[PyTree, ...] | None:
+    if rows is None:
+        return None
+
+    def read(part: Any) -> PyTree:
+        table = isinstance(part, list) or (hasattr(part, "__array__") and not eqx.is_array(part))
+        return np.asarray(part) if table else part
+
+    rows = tuple(map(read, rows if isinstance(rows, tuple) else (rows,)))
+    lengths = {len(column) if np.ndim(column) else 0 for column in jax.tree.leaves(rows)}
+    if len(lengths) != 1 or 0 in lengths:
+        raise ValueError(f"rows must be arrays of one length that is not 0, but the lengths are {sorted(lengths)}")
+    return rows
 
 
-def _report(run: Run, x: PyTree, solver: Solver) -> None:
-    if not np.isfinite(np.asarray(run.values)[0]):
-        for leaf in jax.tree.leaves(x):
+def _report(run: Run, x0: PyTree, solver: Solver) -> None:
+    if not math.isfinite(np.asarray(run.values)[0]):
+        for leaf in jax.tree.leaves(x0):
             require_finite("x0", leaf)
         raise ValueError("f must be finite at x0. Check the start, and the data for NaN")
     if run.has_tol and not run.converged:
@@ -170,27 +174,34 @@ def _report(run: Run, x: PyTree, solver: Solver) -> None:
         warn(f"{type(solver).__name__} {what} after {int(run.steps)} steps", ConvergenceWarning)
 
 
-def _trace(numbers: list[Any], fixed: Fixed) -> Run:
-    problem, x, solver, steps, tol, every, iterates, record = fixed.join(numbers)
-    x = jax.tree.map(lambda leaf: jnp.asarray(leaf, leaf.dtype), x)
-    if isinstance(problem, Cost):
-        problem, solver = problem.gauged(), Flattened(solver) if "elastic" in solver.needs else solver
+@compiled
+def _run(numbers: list[Any], fixed: Fixed) -> Run:
+    f, x, rest, solver, steps, tol, every, iterates, record, args, rows = fixed.join(numbers)
+    x = jax.tree.map(lambda leaf: jnp.asarray(leaf, leaf.dtype), x)  # not weakly typed, so that a loop keeps its dtype
+    problem: Cost | Problem
+    if isinstance(f, Problem):
+        problem, x = marked(f), f.regulariser.clip(x)
     else:
-        x = problem.regulariser.clip(x)
+        problem = Cost(f, rows, args, x, rest).gauged()
+    solver.check(problem.abilities)
+    if isinstance(problem, Cost) and "elastic" in solver.needs:
+        solver = Flattened(solver)
+
+    def observe(x: PyTree) -> PyTree:
+        return None if record is None else record(problem.whole(x) if isinstance(problem, Cost) else x)
 
     def note(visit: Visit) -> tuple[Visit, PyTree]:
-        recorded = None if record is None else record(problem.whole(visit.x) if isinstance(problem, Cost) else visit.x)
-        return visit if iterates else visit._replace(x=None), recorded
+        return visit if iterates else visit._replace(x=None), observe(visit.x)
 
-    seen = problem if isinstance(problem, Cost) else marked(problem)
-    last, (visits, recorded), sound, rising = iterate(seen, x, solver, steps, tol, every, note)
+    if tol is None and every == 1 and iterates:
+        last, visits, sound, rising = iterate_in_full(problem, x, solver, steps)
+        recorded = None if record is None else lax.map(observe, visits.x)
+    else:
+        last, (visits, recorded), sound, rising = iterate(problem, x, solver, steps, tol, every, note)
     converged = sound & _converged(problem, lax.stop_gradient(last.x), DEFAULT_TOL if tol is None else tol)
     diverged = ~sound | (rising & ~converged)  # at a minimum, rounding alone can make the value rise
     records = (visits.x, visits.value, visits.steps, visits.passes, recorded)
     return Run(last.x, last.value, last.steps, converged, diverged, *records, tol is not None)
-
-
-_run = compiled(_trace)
 
 
 def _converged(problem: Cost | Problem, x: PyTree, tol: ScalarLike) -> Bool[Array, ""]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -14,7 +14,7 @@ from jaxtyping import Array, PyTree
 
 from regjax.alerts import ConvergenceWarning, warn
 from regjax.lab.caching import Fixed, separate
-from regjax.lab.labelled import Sweep, is_fit
+from regjax.lab.labelled import Sweep
 from regjax.precision import compiled
 from regjax.solvers.step_sizes import positive
 from regjax.solvers.verdicts import listening
@@ -88,6 +88,8 @@ def _read_axis(name: str, given: Any) -> _Axis:
         raise ValueError(f"the axis {name!r} is empty")
     if isinstance(values, jax.Array) and jnp.issubdtype(values.dtype, jax.dtypes.prng_key):
         return _Axis(np.arange(len(values)), values, values)
+    stacked: Any
+    labels: np.ndarray
     numbers = eqx.is_array(values) or all(eqx.is_array_like(one) and np.ndim(one) == 0 for one in values)
     if numbers and isinstance(values[0], jax.Array) and jnp.issubdtype(values[0].dtype, jax.dtypes.prng_key):
         stacked, labels = jnp.stack(values), np.arange(len(values))
@@ -120,12 +122,30 @@ def _can_trace(function: Callable[..., PyTree], space: dict[str, _Axis], name: s
 
 
 def _evaluate(function: Callable[..., PyTree], point: dict[str, Any]) -> tuple[list[Any], Fixed, Array]:
-    """The numbers in the function's result, the rest of it, and whether all of its fits converged."""
-    with listening() as flags:
+    """The numbers in the function's result, the rest of it, and two flags.
+
+    The first says whether every fit converged. The second leaves out runs that were only asked to take their steps.
+    """
+    with listening() as heard:
         result = function(**point)
-    nodes = jax.tree.leaves(result, is_leaf=is_fit)
-    flags += [node.converged for node in nodes if is_fit(node) and getattr(node, "has_tol", True)]
-    return *separate(result, eqx.is_array_like), jnp.all(jnp.array([jnp.all(flag) for flag in flags], bool))
+    every = heard + [fit.converged for fit in _fits(result)]
+    asked = heard + [fit.converged for fit in _fits(result) if getattr(fit, "has_tol", True)]
+    verdicts = [jnp.all(jnp.array([jnp.all(flag) for flag in flags], bool)) for flags in (every, asked)]
+    return *separate(result, eqx.is_array_like), jnp.stack(verdicts)
+
+
+def _is_fit(node: Any) -> bool:
+    """Whether this is a result that says if it converged: a fit, a path, a run and so on."""
+    return isinstance(node, eqx.Module) and hasattr(node, "converged")
+
+
+def _fits(tree: PyTree) -> Iterator[Any]:
+    """The fits in a result, and those inside them, such as a cross-validation's path."""
+    if _is_fit(tree):
+        yield tree
+    for node in jax.tree.leaves(tree, is_leaf=lambda node: node is not tree and _is_fit(node)):
+        if _is_fit(node):
+            yield from _fits(node)
 
 
 @compiled
@@ -164,16 +184,12 @@ def _sweep(function: Callable[..., PyTree], space: dict[str, _Axis], mapped: lis
     ]
     parts = [_vmapped(function, point, stacks, memory) if mapped else _evaluate(function, point) for point in points]
     fixed = parts[0][1]
-    if any(part[1].structure != fixed.structure for part in parts):
-        raise ValueError(
-            "function must return the same structure at every point. Return a dict of the numbers you need"
-        )
+    if any(part[1].structure != fixed.structure or part[1].leaves != fixed.leaves for part in parts):
+        raise ValueError("function must return the same structure at every point, and only its numbers may differ")
     shape = tuple(len(space[name].labels) for name in looped + mapped)
     order = [(looped + mapped).index(name) for name in space]
 
-    def assemble(*pieces: Any) -> np.ndarray | None:
-        if all(piece is None for piece in pieces):
-            return None
+    def assemble(pieces: Iterable[Any]) -> np.ndarray:
         arrays = [np.asarray(piece) for piece in pieces]
         if len({array.shape for array in arrays}) == 1:
             whole = np.stack(arrays).reshape(shape + arrays[0].shape[len(mapped) :])
@@ -182,15 +198,16 @@ def _sweep(function: Callable[..., PyTree], space: dict[str, _Axis], mapped: lis
             whole = np.fromiter(cells, object, math.prod(shape)).reshape(shape)
         return whole.transpose(*order, *range(len(order), whole.ndim))
 
-    results = fixed.join([assemble(*pieces) for pieces in zip(*(part[0] for part in parts), strict=True)])
+    columns = zip(*(part[0] for part in parts), strict=True)
+    results = fixed.join([None if column[0] is None else assemble(column) for column in columns])
     labels = tuple(axis.labels for axis in space.values())
-    table = Sweep(results, assemble(*(part[2] for part in parts)), labels, tuple(space), tuple(looped))
-    _warn_unconverged(table)
+    flags = assemble([part[2] for part in parts])
+    table = Sweep(results, flags[..., 0], labels, tuple(space), tuple(looped))
+    _warn_unconverged(table, np.argwhere(~flags[..., 1]))
     return table
 
 
-def _warn_unconverged(table: Sweep) -> None:
-    failed = np.argwhere(~table.converged)
+def _warn_unconverged(table: Sweep, failed: np.ndarray) -> None:
     if not len(failed):
         return
     places = [

@@ -39,6 +39,8 @@ def fraction(name: str, value: Any) -> Any:
 
 def count(name: str, value: Any, least: int) -> int:
     """A checked whole number that fixes a shape, and so cannot be traced."""
+    if type(value) is int and value >= least:
+        return value
     if is_traced(value):
         raise ValueError(f"{name} fixes a shape, so it cannot be traced. Loop over it, as rj.sweep does.")
     return int(setting(name, value, lambda n: (n >= least) & (n % 1 == 0), f"be a whole number, at least {least}"))
