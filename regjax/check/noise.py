@@ -36,41 +36,39 @@ class GradientNoise(eqx.Module):
         return f"GradientNoise(variance={'...' if hidden else format(float(self.variance), '.6g')}, rows={self.rows})"
 
 
-def gradient_noise(f: Callable[..., Any], x: PyTree, data: PyTree = None) -> GradientNoise:
-    """The gradient noise σ² at x of a problem's smooth part, or of a mean loss `f(x, data)`.
+def gradient_noise(f: Callable[..., Any], x: PyTree, *, rows: PyTree = None) -> GradientNoise:
+    """The gradient noise σ² at x of a problem's smooth part, or of the mean over `rows` of f(x, *row).
 
-    `data` is a pytree of arrays with one entry per row along their first axis, and `f` is called on one row at a time,
-    as a batch of one. It works under `jit` and `vmap`.
+    As in `rj.minimize`, `rows` is an array with one entry per row, or a tuple of them. It works under `jit` and `vmap`.
 
     >>> import jax.numpy as jnp, regjax as rj
-    >>> rj.check.gradient_noise(lambda w, y: jnp.mean((w - y) ** 2) / 2, 0.0, jnp.array([1.0, 5.0]))
+    >>> rj.check.gradient_noise(lambda w, y: (w - y) ** 2 / 2, 0.0, rows=jnp.array([1.0, 5.0]))
     GradientNoise(variance=4, rows=2)
     """
     if isinstance(f, Problem):
-        if data is not None or "rows" not in f.abilities:
-            raise ValueError("a problem brings its own data, and its loss must be a sum over rows")
-        batch_loss, data = Partial(Problem.rows, f), jnp.arange(f.n_rows)
+        if rows is not None or "rows" not in f.abilities:
+            raise ValueError("a problem holds its own rows, and its loss must be a sum over them")
+        row_loss, rows = Partial(Problem.rows, f), jnp.arange(f.n_rows)[:, None]
     else:
-        batch_loss, data = Partial(f), jax.tree.map(jnp.asarray, data)
-    flat = Flat.of(f, x)
-    lengths = {leaf.shape[:1] for leaf in jax.tree.leaves(data)}
-    if len(lengths) != 1 or lengths <= {(), (0,)}:
-        raise ValueError(
-            f"data must be arrays with the same number of rows, but their first axes are {sorted(lengths)}"
-        )
-    [(rows,)] = lengths
+        row_loss = Partial(f)
+    parts = () if rows is None else rows if isinstance(rows, tuple) else (rows,)
+    parts = jax.tree.map(jnp.asarray, parts, is_leaf=lambda node: isinstance(node, list))
+    lengths = {len(part) if part.ndim else 0 for part in jax.tree.leaves(parts)}
+    if len(lengths) != 1 or 0 in lengths:
+        raise ValueError(f"rows must be arrays with one length that is not 0, but the lengths are {sorted(lengths)}")
+    flat, [count] = Flat.of(f, x), lengths
 
     @compiled
-    def moments(batch_loss: Partial, at: Vector, data: PyTree) -> tuple[Vector, Array]:
-        def gradient(batch: PyTree) -> Vector:
-            return flat.free * jax.grad(lambda at: batch_loss(flat.tree(at), batch))(at)
+    def moments(row_loss: Partial, at: Vector, parts: PyTree) -> tuple[Vector, Array]:
+        def loss(at: Vector, row: PyTree) -> Array:
+            return row_loss(flat.tree(at), *row)
 
         def spread(row: PyTree) -> Array:
-            return jnp.sum((gradient(jax.tree.map(lambda leaf: leaf[None], row)) - mean) ** 2)
+            return jnp.sum((flat.free * jax.grad(loss)(at, row) - mean) ** 2)
 
-        mean = gradient(data)
-        together = max(1, min(rows, 2**22 // len(at)))  # so that the rows' gradients are never all held at once
-        return mean, jnp.mean(lax.map(spread, data, batch_size=together))
+        mean = flat.free * jax.grad(lambda at: jnp.mean(jax.vmap(loss, (None, 0))(at, parts)))(at)
+        together = max(1, min(count, 2**22 // len(at)))  # so that the rows' gradients are never all held at once
+        return mean, jnp.mean(lax.map(spread, parts, batch_size=together))
 
-    mean, variance = moments(batch_loss, flat.x, data)
-    return GradientNoise(variables(flat.tree(mean))[0], variance, rows)
+    mean, variance = moments(row_loss, flat.x, parts)
+    return GradientNoise(variables(flat.tree(mean))[0], variance, count)
