@@ -8,7 +8,6 @@ from jaxtyping import Float
 from matplotlib.axes import Axes
 from scipy.optimize import isotonic_regression
 
-NAME_POINTS = 9
 LONGEST_NAME = 28
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a user's `$` or `_` is not mathematics."""
@@ -26,7 +25,7 @@ def shortened(name: str) -> str:
 
 def line_height(ax: Axes) -> float:
     """The share of the axes' height that one name needs, with room for a layout engine to shrink the axes later."""
-    return 1.6 * NAME_POINTS / 72 * ax.figure.dpi / ax.bbox.height
+    return 1.4 * plt.rcParams["font.size"] / 72 * ax.figure.dpi / ax.bbox.height
 
 
 def name_ends(ax: Axes, x: float, ends: Float[np.ndarray, "k"], names: list[str], colours: list[str]) -> float:
@@ -48,7 +47,7 @@ def name_ends(ax: Axes, x: float, ends: Float[np.ndarray, "k"], names: list[str]
             (indent, height),
             textcoords=("offset points", "axes fraction"),
             va="center",
-            fontsize=NAME_POINTS,
+            fontsize=0.9 * plt.rcParams["font.size"],
             color=colours[index],
         )
         label.set(**VERBATIM)
