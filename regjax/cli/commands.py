@@ -1,6 +1,8 @@
 """The commands and their options. pandas and matplotlib wait until a command runs, so that help is quick."""
 
+import atexit
 import contextlib
+import gc
 import io
 import sys
 from collections.abc import Callable, Iterator
@@ -66,10 +68,23 @@ def _plain_errors() -> Iterator[None]:
         raise click.ClickException(f"There is not enough memory for this table. {error}") from None
 
 
+@contextlib.contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Imports and tracing make many lasting objects, and searching them for cycles took a third of a run."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # spares the last search, at exit
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110})
 @click.version_option(package_name="regjax")
 def main() -> None:
     """Cross-validated ridge, lasso and elastic-net models for a table."""
+    click.get_current_context().with_resource(_rare_collections())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a column's name may be outside the terminal's encoding
 

@@ -44,7 +44,7 @@ class Columns:
         for name, own in zip(variables, levels, strict=True):
             names += [name] if own is None else [f"{name}={level}" for level in own]
         _require_distinct(names)
-        columns = cls(len(names), tuple(names), variables, levels if any(levels) else None)
+        columns = cls(len(names), tuple(names), variables, None if set(levels) <= {None} else levels)
         return columns, columns.read(X)
 
     def read(self, X: Any) -> Any:

@@ -158,6 +158,12 @@ def test_indicators_that_would_fill_the_memory_are_refused():
         rj.fit(pd.DataFrame({"id": pd.Categorical(range(30_000))}), np.zeros(30_000), 0.1)
 
 
+@both
+def test_a_frame_with_no_rows_is_refused(Frame):
+    with pytest.raises(ValueError, match="X has no rows"):
+        rj.fit(Frame(DATA)[:0], Y[:0], 0.1)
+
+
 def test_names_that_collide_are_refused():
     with pytest.raises(ValueError, match="more than one column named 'town=Zug'"):
         rj.fit(pd.DataFrame(DATA | {"town=Zug": AGE}), Y, 0.02)
