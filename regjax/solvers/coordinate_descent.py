@@ -26,8 +26,8 @@ class CoordinateDescent(Solver):
 
     >>> import regjax as rj
     >>> X, y = [[1, 1], [1, -1], [-1, 1], [-1, -1]], [3.7, 1.1, -1.3, -3.5]
-    >>> rj.fit(X, y, 1.0, solver=rj.solvers.CoordinateDescent()).coef.round(6).tolist()
-    [1.4, 0.2]
+    >>> print(rj.fit(X, y, 1.0, solver=rj.solvers.CoordinateDescent()).coef)
+    [1.4 0.2]
     """
 
     needs = frozenset({"elastic"})
