@@ -129,12 +129,17 @@ def rounding(derivative: Callable[[Vector], Array], x: Vector, value: np.ndarray
 
     Near a minimum every entry is what is left of terms that cancel, so its own size says nothing about its error.
     """
-    shakes = 4 * epsilon() * np.where(x == 0, 1, x) * np.random.default_rng(0).uniform(-1, 1, (6, x.size))
-    with np.errstate(invalid="ignore"):
-        # Both points lie on one side of x, so a kink at x does not pass for noise.
-        changes = np.abs(
-            [np.asarray(derivative(x + 2 * shake)) - np.asarray(derivative(x + shake)) for shake in shakes]
-        )
+    changes = []
+    for unit in np.random.default_rng(0).uniform(-1, 1, (4, x.size)):
+        # All points lie on one side of x, so a kink at x does not pass for noise.
+        slight = 4 * epsilon() * unit * np.where(x == 0, 1, x)
+        firm = unit * np.where(x == 0, epsilon() ** 0.85, epsilon() ** 0.65 * x)
+        a, b, c, d, e = (np.asarray(derivative(x + move)) for move in (slight, 2 * slight, firm, 2 * firm, 3 * firm))
+        with np.errstate(invalid="ignore"):
+            # A firmer shake reaches terms that barely depend on x, and a second difference leaves their rounding.
+            changes += [np.abs(b - a), np.abs(e - 2 * d + c)]
     noise = np.max(changes, axis=0, where=np.isfinite(changes), initial=0)
+    # An entry that does not stand clear of the noise, or does not move at all, may be what is left of far larger terms.
     largest = np.max(np.abs(value), where=np.isfinite(value), initial=0)
-    return 16 * (noise + epsilon() * largest) + np.finfo(float).tiny
+    unseen = np.where((noise > 0) & (np.abs(value) > 1e3 * noise), 0, epsilon() * largest)
+    return 16 * (noise + unseen) + np.finfo(float).tiny

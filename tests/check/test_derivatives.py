@@ -3,6 +3,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.optimize import minimize
 from scipy.special import expit
 
 import regjax as rj
@@ -113,3 +114,20 @@ def test_a_formula_of_the_wrong_shape_is_refused_rather_than_broadcast(check):
 def test_a_point_outside_the_domain_is_refused():
     with pytest.raises(ValueError, match="f must be finite at x"):
         rj.check.gradient(jnp.log, lambda x: 1 / x, -1.0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_at_a_faint_logistic_optimum_in_mixed_units_only_a_wrong_gradient_fails(seed):
+    rng = np.random.default_rng(seed)
+    units = 10 ** rng.uniform(-8, 8, 3)
+    best = minimize(lambda v: logistic({"w": v, "b": 0}), np.zeros(3), tol=1e-12).x
+    columns = X * units
+
+    def f(w):
+        return logistic({"w": w, "b": 0}, columns)
+
+    def slope(w):
+        return by_hand({"w": w, "b": 0}, columns)["w"]
+
+    assert rj.check.gradient(f, slope, best / units)
+    assert not rj.check.gradient(f, lambda w: slope(w) * np.where(units == units.min(), 1.001, 1), 1 / units)
