@@ -12,9 +12,11 @@ import pandas as pd
 
 from regjax.cli.notes import Notes, counted
 
+TEXT = pd.StringDtype("pyarrow")  # a fraction of the memory of Python's strings
 SEPARATORS = "\t;,|"
 HEADER_ROWS = 100
 """How far down a file its header may be."""
+_WORD = re.compile(r"[^\W\d]")
 
 
 def tidy(text: str) -> str:
@@ -55,14 +57,15 @@ def _find_header(path: Path, target: str, encoding: str) -> tuple[int, str, int]
     wanted, candidates = tidy(target).casefold(), []
     for separator in SEPARATORS:
         for above, fields in enumerate(csv.reader(lines + "\n", delimiter=separator, skipinitialspace=True)):
-            names = [tidy(field).casefold() for field in fields if field.strip()]
-            words = sum(any(map(str.isalpha, name)) for name in names)
-            candidates.append(((wanted in names and len(names) > 1, words, -above), (above, separator, len(fields))))
+            words = sum(map(bool, map(_WORD.search, fields)))
+            named = len(fields) > 1 and wanted in tidy("".join(fields)).casefold()  # quick, and rules out most rows
+            named = named and any(tidy(field).casefold() == wanted for field in fields)
+            candidates.append(((named, words, -above), (above, separator, len(fields))))
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
 def _read_text(path: Path, encoding: str, **layout: Any) -> pd.DataFrame:
-    as_text = {"header": None, "index_col": False, "dtype": object, "na_filter": False, "skip_blank_lines": False}
+    as_text = {"header": None, "index_col": False, "dtype": TEXT, "na_filter": False, "skip_blank_lines": False}
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             return pd.read_csv(path.absolute(), encoding=encoding, low_memory=False, **as_text, **layout)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from regjax.cli.files import TEXT
 from regjax.cli.notes import Notes
 from regjax.fitting.columns import listed
 
@@ -21,30 +22,31 @@ class Cells:
     """A table of text. Each distinct text is examined once, which keeps both tall and wide tables quick."""
 
     codes: Int[np.ndarray, "n p"]
-    texts: np.ndarray
+    texts: pd.Series
     marked_missing: Bool[np.ndarray, "k"]
     readings: dict[str, Float[np.ndarray, "k"]]
     """Each text's value under each decimal mark, or NaN if it has none."""
 
     @classmethod
-    def of(cls, table: np.ndarray) -> "Cells":
-        codes, distinct = pd.factorize(table.ravel(order="F"))
-        texts = pd.Series(distinct, dtype="string[pyarrow]").str.strip()
+    def of(cls, table: pd.DataFrame) -> "Cells":
+        columns = [pd.Series(dtype=TEXT), *(column.astype(TEXT) for _, column in table.items())]
+        codes, distinct = pd.concat(columns, ignore_index=True).factorize()
+        texts = pd.Series(distinct).str.strip()
         return cls(
             codes.reshape(table.shape, order="F"),
-            texts.to_numpy(object),
+            texts,
             texts.str.lower().isin(MISSING).to_numpy(bool),
-            {name: _values(texts.str.replace("−", "-"), *marks) for name, marks in MARKS.items()},
+            {name: _values(texts, *marks) for name, marks in MARKS.items()},
         )
 
 
 def _values(texts: pd.Series, decimal: str, thousands: str) -> Float[np.ndarray, "k"]:
     mark, gap = re.escape(decimal), f"[{thousands}{_GAPS}]"
     whole = rf"[0-9]+|[1-9][0-9]{{0,2}}({gap}[0-9]{{2,3}})*{gap}[0-9]{{3}}"
-    number = rf"([-+]?((({whole})({mark}[0-9]*)?|{mark}[0-9]+)([eE][-+]?[0-9]+)?|[iI]nf(inity)?))"
+    number = rf"([-+−]?((({whole})({mark}[0-9]*)?|{mark}[0-9]+)([eE][-+]?[0-9]+)?|[iI]nf(inity)?))"
     valid = texts.str.fullmatch(number).to_numpy(bool)
     values = np.full(len(texts), np.nan)
-    plain = texts[valid].str.replace(gap, "", regex=True).str.replace(decimal, ".")
+    plain = texts[valid].str.replace(gap, "", regex=True).str.replace(decimal, ".").str.replace("−", "-")
     values[valid] = plain.astype("float64[pyarrow]").to_numpy(float)
     return values
 

@@ -44,9 +44,12 @@ def read_table(path: Path, reading: Reading, notes: Notes) -> Table:
     roles, dropped, declared = _match_options(names, reading)
     is_text = np.array([dtype.kind == "O" for dtype in raw.dtypes], bool)
     declared |= {name for name, dtype in zip(names, raw.dtypes, strict=True) if dtype == "category"} - {*roles.values()}
-    cells, places = Cells.of(raw.loc[:, is_text].to_numpy(object)), np.cumsum(is_text) - 1
+    cells, places = Cells.of(raw.loc[:, is_text]), np.cumsum(is_text) - 1
     filled = np.ones(raw.shape, bool)
-    filled[:, is_text], filled[:, ~is_text] = (cells.texts != "")[cells.codes], raw.loc[:, ~is_text].notna()
+    filled[:, is_text], filled[:, ~is_text] = (
+        (cells.texts != "").to_numpy(bool)[cells.codes],
+        raw.loc[:, ~is_text].notna(),
+    )
     if not filled.any():
         raise ValueError(f"{path.name} has a header, but no rows below it")
     if separator is not None:
@@ -66,10 +69,14 @@ def read_table(path: Path, reading: Reading, notes: Notes) -> Table:
         else:
             codes = cells.codes[:, places[j]]
             # Among predictors' labels, "NA" or "None" is as often a label as a gap, and is harmless as one.
-            missing = cells.marked_missing[codes] & ~np.isin(cells.texts[codes], ["None", "none"])
+            texts = cells.texts.take(codes).astype(object)
+            missing = cells.marked_missing[codes] & ~texts.isin(["None", "none"]).to_numpy()
             missing = missing if name in roles.values() else ~filled[:, j]
-            columns[name] = as_labels(pd.Series(cells.texts[codes], dtype=object).mask(missing))
-            if name not in declared:
+            columns[name] = as_labels(texts.reset_index(drop=True).mask(missing))
+            truths = texts.str.lower().map({"true": 1.0, "false": 0.0}).to_numpy(float)
+            if name not in declared and (np.isfinite(truths) | cells.marked_missing[codes]).all():
+                columns[name] = truths  # as a boolean column of a Parquet file or a frame is
+            elif name not in declared:
                 numeric = np.isfinite([values[codes] for values in cells.readings.values()])
                 role = next((role for role, other in roles.items() if other == name), None)
                 check_labels(name, pd.Series(columns[name], raw.index), numeric, role)
@@ -115,11 +122,12 @@ def _check_rows(cells: Cells, rows: pd.Index, filled: np.ndarray, separator: str
     if filled[:, -1].any():  # the spare column
         raise ValueError(overfull(rows[filled[:, -1].argmax()]))
     # Two stray quotation marks make one cell of all the rows between them.
-    swallowing = np.array(["\n" in text and text.count(separator) >= filled.shape[1] - 2 for text in cells.texts])
+    swallowing = cells.texts.str.contains("\n", regex=False).to_numpy(bool)
     for i, j in np.argwhere(swallowing[cells.codes]):
-        if j < filled.shape[1] - 1 and re.search(rf"{re.escape(separator)} ?[-.]?\d", cells.texts[cells.codes[i, j]]):
+        text = cells.texts[cells.codes[i, j]]
+        if text.count(separator) >= filled.shape[1] - 2 and re.search(rf"{re.escape(separator)} ?[-.]?\d", text):
             raise ValueError(unclosed(rows[i]))
-    readable = ~np.isnan(list(cells.readings.values())).all(axis=0)
+    readable = ~np.isnan(cells.readings["point"]) | ~np.isnan(cells.readings["comma"])
     numbers, words = readable[cells.codes], (~readable & ~cells.marked_missing)[cells.codes]
     numeric = numbers.sum(axis=0) > words.sum(axis=0)
     prose = words & numeric & ~numbers.any(axis=1, keepdims=True)

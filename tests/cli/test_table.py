@@ -221,6 +221,12 @@ def test_columns_take_the_roles_that_the_options_give(read):
     assert (table.weights.tolist(), table.offset.tolist()) == ([2] * 6, CLEAN.area.tolist())
 
 
+def test_true_and_false_are_one_and_zero_in_text_as_in_parquet(read):
+    text = read(with_column("sold", ["TRUE", "false", "True"] * 2))[0]
+    parquet = read(CLEAN.assign(sold=[True, False, True] * 2).to_parquet, "a.parquet")[0]
+    assert text.X.sold.tolist() == parquet.X.sold.tolist() == [1, 0, 1] * 2
+
+
 def test_a_declared_column_has_the_same_levels_in_parquet(read):
     levels = [
         read(content, name, categorical=("income",))[0].X.income.tolist()
