@@ -22,13 +22,17 @@ from regjax.solvers.spectral import Spectrum
 LENGTH = 100
 
 
+def null_model(task: Task, setup: Setup, length: int = LENGTH) -> Point:
+    """The best fit of the unpenalised columns alone. It shares its compilation with a path of this `length`."""
+    if task.model.free == 1:
+        return setup.shell.start
+    exact = dataclasses.replace(task, solver=None, tol=1e-10, max_steps=None)
+    return solve(exact, _with_penalised_at_rest(setup), np.ones(length), until=1).x
+
+
 def largest_strength(task: Task, setup: Setup) -> Scalar:
     """The least strength at which every penalised coefficient rests at zero, or at its bound nearest to zero."""
-    null = setup.shell.start
-    if task.model.free > 1:
-        exact = dataclasses.replace(task, solver=None, tol=0.0, max_steps=None if task.model.elastic else 10_000)
-        null = solve(exact, _with_penalised_at_rest(setup), np.ones(1)).x
-    return _largest_strength(task.sample, setup, null, task.model.free if is_traced(setup) else 0)
+    return _largest_strength(task.sample, setup, null_model(task, setup), task.model.free if is_traced(setup) else 0)
 
 
 def default_grid(task: Task, setup: Setup, spectrum: Spectrum | None) -> Float[Array, "L"]:

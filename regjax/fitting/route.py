@@ -54,7 +54,7 @@ def route(
             while not traced and (capacity := 2 * capacity) < min(columns, MAX_CAPACITY // outputs + 1):
                 yield Stage(newton, capacity)
         # A support that has outgrown every smaller working set is nearly all the columns anyway.
-        if whole or (model.penalty.has_l1 and not traced and columns * outputs <= MAX_CAPACITY):
+        if whole or columns * outputs <= (MAX_CAPACITY if model.penalty.has_l1 and not traced else FIRST_CAPACITY):
             yield Stage(newton)
             return
     from regjax.solvers.fista import FISTA

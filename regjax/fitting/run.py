@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from regjax.arguments import as_floats, frozen, is_traced, require_finite
-from regjax.fitting.grid import default_grid
+from regjax.fitting.grid import default_grid, null_model
 from regjax.fitting.model import Task
 from regjax.fitting.report import conclude, warn_not_unique, warn_unconverged
 from regjax.fitting.results import Estimates, Fit
@@ -15,6 +15,7 @@ from regjax.fitting.setup import Setup, set_up
 from regjax.fitting.stages import solve
 from regjax.objective.risk import Point
 from regjax.solvers.spectral import Spectrum
+from regjax.solvers.verdicts import announce
 from regjax.solvers.walk import Trail
 
 
@@ -45,7 +46,9 @@ def run(task: Task, lams: Any, products: Float[Array, "2+p 2+p"] | None = None, 
             lams, order = _descending(lams)
     elif (lams[1:] > lams[:-1]).any():
         lams, order = _descending(lams)
-    return Solved(setup, lams, solve(task, setup, lams, spectrum, _start(task, setup), budget), spectrum, order)
+    return Solved(
+        setup, lams, solve(task, setup, lams, spectrum, _start(task, setup, len(lams)), budget), spectrum, order
+    )
 
 
 def certified(task: Task, solved: Solved, single: bool = False) -> tuple[Estimates, Array]:
@@ -58,6 +61,7 @@ def estimates_of(task: Task, solved: Solved, single: bool = False) -> Estimates:
     """The results. Outside a trace, this is where a fit warns."""
     setup, lams, trail, spectrum, _ = solved
     estimates, separated = certified(task, solved, single)
+    announce(estimates.converged)
     if not is_traced(estimates.converged):
         warn_unconverged(frozen(estimates.lam), estimates.converged, separated)
     if has_zero(lams) and not is_traced(setup, trail) and not (task.model.ridge and spectrum is not None):
@@ -70,9 +74,11 @@ def _descending(lams: Any) -> tuple[Any, Any]:
     return lams[order], order.argsort()
 
 
-def _start(task: Task, setup: Setup) -> Point | None:
+def _start(task: Task, setup: Setup, length: int) -> Point | None:
     if task.init is None:
-        return None
+        # From anywhere but the null model, a fit at λmax would keep a coefficient of the size of `tol`.
+        sparse = task.model.free > 1 and task.solver is None and not task.model.penalty.smooth
+        return null_model(task, setup, length) if sparse and not is_traced(setup) else None
     problem = setup.shell
     coef = as_floats("init", task.init.coef if isinstance(task.init, Fit) else task.init)
     if coef.shape != (shape := problem.start[1:].shape):

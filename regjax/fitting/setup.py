@@ -54,7 +54,12 @@ def set_up(sample: Sample, model: Model, gram: bool, products: Float[Array, "2+p
     scale, constant = column_scales(model, mean, variance)
     variance = jnp.where(constant, 0, variance)
     centre = mean if model.intercept else -sample.origin
-    square = jnp.concatenate([jnp.full(1, model.intercept, mean.dtype), (variance + (mean - centre) ** 2) / scale**2])
+    square = jnp.concatenate(
+        [
+            jnp.full(1, model.intercept and not model.loss.shift_invariant, mean.dtype),
+            (variance + (mean - centre) ** 2) / scale**2,
+        ]
+    )
     live = square > 0
     multiplier = jnp.where(live, jnp.pad(1 / scale, (1, 0), constant_values=1), 0)
 
@@ -132,7 +137,9 @@ def _null_from_rows(risk: RowRisk, zero: Point, size: Point, model: Model) -> tu
     if model.bounded:
         eta = risk.predictor(zero)
     reach = jnp.sqrt(jnp.sum(risk.weights * (eta**2).T))
-    intercept = _fit_intercept(risk, eta) if model.intercept else jnp.zeros_like(zero[0])
+    intercept = (
+        _fit_intercept(risk, eta) if model.intercept and not risk.loss.shift_invariant else jnp.zeros_like(zero[0])
+    )
     eta = eta + intercept[None]
     slope, curve = risk.slopes(eta)
     # Alternating signs probe the Hessian's diagonal where a loss that couples rows or outputs is flat along ones.

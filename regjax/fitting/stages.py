@@ -35,10 +35,12 @@ def solve(
     spectrum: Spectrum | None = None,
     start: Point | None = None,
     budget: int | None = None,
+    until: int | None = None,
 ) -> Trail:
     """The minimisers at descending strengths, with no derivatives attached.
 
-    With a `budget`, the trail ends after the first strength that keeps more penalised columns than that.
+    With a `budget`, the trail ends after the first strength that keeps more penalised columns than that. With
+    `until` it ends after that many strengths.
     """
     inputs = (task.sample, setup, lams, start, task.tol, task.max_steps, task.solver)
     traced = is_traced(inputs) and is_traced(inputs := frozen(inputs))
@@ -47,7 +49,7 @@ def solve(
     entries = setup.shell.start.size * (len(risk.gram) if isinstance(risk, GramRisk) else len(sample.y))
     fuel = int(ENTRIES_BETWEEN_PAUSES // (entries + 50_000)) + 1
     for stage in route(task.model, solver, len(sample.y), setup.shell.start.shape, spectrum, traced):
-        limits = Limits(tol, stage.solver.max_steps if max_steps is None else max_steps, len(lams), budget)
+        limits = Limits(tol, stage.solver.max_steps if max_steps is None else max_steps, until or len(lams), budget)
         brief = isinstance(stage.solver, Newton) and (len(lams) + 10 < fuel or stage.spectrum is not None)
         if traced or brief:
             trail, _, done, _ = _extend(sample, setup, stage, lams, start, trail, limits, None)
@@ -104,5 +106,5 @@ def _extend(
         if isinstance(stage.solver, Newton):
             problem = dataclasses.replace(problem, risk=problem.risk.take())
         trail, state = walk(problem, stage.solver, lams, trail, limits, state)
-    done = (trail.reached == len(lams)) | limits.over_budget(problem, trail)
+    done = (trail.reached == limits.until) | limits.over_budget(problem, trail)
     return (trail, None, done, None) if held is None else (trail, (state,), done, ~(done | stuck))

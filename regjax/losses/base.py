@@ -24,6 +24,8 @@ class Loss(eqx.Module):
     """Whether the value is ½(y − eta)², so that a Gram matrix can stand in for the rows."""
     by_row: ClassVar[bool] = True
     """Whether `total` is a weighted sum over rows. A loss that overrides `total` sets this to False."""
+    shift_invariant: ClassVar[bool] = False
+    """Whether adding a constant to every row's eta changes nothing, so that there is no intercept to fit."""
     classifies: ClassVar[bool] = False
     """Whether the target is a class, so that labels are encoded and folds are stratified."""
     can_separate: ClassVar[bool] = False

@@ -50,7 +50,7 @@ def certify(
         shrink, slack = penalty_slack(regulariser, x, -gradient, lam, value)
         # The dual point 0 is always feasible, and its gap is the objective.
         gap = jnp.clip(loss_slack(shrink) + slack, 0, jnp.maximum(objective, 0))
-    return Certificate(objective, value, gap, optimal & ~separated, optimal & separated)
+    return Certificate(objective, value, gap, optimal & ~separated & jnp.isfinite(objective), optimal & separated)
 
 
 def intercept_step(risk: Risk, x: Point) -> Scalar:
@@ -66,7 +66,7 @@ def intercept_step(risk: Risk, x: Point) -> Scalar:
 def free_step(risk: Risk, gauge: Gauge, x: Point, on: Mask, capacity: int) -> Point:
     """Newton's step on the coordinates in `on`."""
     gradient, product = risk.value_and_grad(x)[1], risk.hessian_product(x)
-    target = jnp.where(on & (jnp.abs(gradient) > gauge.floor(x)).any(where=on), -gradient, 0)
+    target = jnp.where(on, -gradient, 0)
     precondition = preconditioner(risk, gauge, x, on, jnp.zeros_like(x), capacity)
     return conjugate_gradients(lambda v: jnp.where(on, product(v), 0), precondition, target, 20 + len(x) - capacity)
 

@@ -45,7 +45,8 @@ class Gauge(eqx.Module):
         size = self.size if size is None else size
         level = jnp.minimum(lam, jnp.max(jnp.where(regulariser.penalised, jnp.abs(gradient), 0)))
         level = jnp.minimum(jnp.where(level > 0, level, jnp.inf), self.slope * size)
-        return jnp.maximum(jnp.maximum(tol * level, self.floor(x, size)), jnp.finfo(x.dtype).tiny)
+        threshold = jnp.maximum(jnp.maximum(tol * level, self.floor(x, size)), jnp.finfo(x.dtype).tiny)
+        return jnp.where(threshold < jnp.inf, threshold, jnp.nan)  # a point that has overflowed passes nothing
 
     def excess(self, regulariser: Regulariser, x: Point, gradient: Point, lam: Scalar, tol: ScalarLike) -> Point:
         """Each violation as a multiple of its threshold."""

@@ -24,6 +24,7 @@ from regjax.precision import compiled
 from regjax.selection.curve import CrossValidation
 from regjax.selection.folds import Folds, read_folds
 from regjax.selection.refits import SPARE_BYTES, each, reweighted
+from regjax.solvers.verdicts import announce
 
 
 def cross_validate(
@@ -49,7 +50,8 @@ def cross_validate(
         greater_is_better: Whether a function's score is to be maximised. By default it is whichever way the
             function moves from poor predictions to perfect ones.
         groups: One label per row. Rows with the same label are held out together.
-        keep_predictions: Whether the result holds the out-of-fold predictions.
+        keep_predictions: Whether the result holds the out-of-fold predictions. A row that no fold holds out,
+            such as one of weight zero, gets NaN.
     """
     task = read_task(X, y, model)
     lams = None if lams is None else read_strengths("lams", lams, 1)
@@ -87,6 +89,7 @@ def validate(task: Task, lams: Any, folds: Folds, score: Score, keep_predictions
     scores, totals, converged, predictions = zip(*each("cross-validating", hold_out, items, task, lams), strict=True)
     path = path_of(task, run(task, lams, products[-1]))
     scores, totals, converged = _stack((scores, totals, converged))
+    announce(converged)
     if not is_traced(scores, converged):
         _check(folds, score, lams, np.asarray(scores), np.asarray(converged))
     kept = _out_of_fold(jnp.stack(predictions), folds.held, n) if keep_predictions else None

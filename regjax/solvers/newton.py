@@ -23,6 +23,7 @@ class NewtonState(NamedTuple):
     wear: Scalar  # the steps that an old Hessian has cost, as a share of the price of a new one
     decrease: Scalar  # that the model promised in the last step
     remaining: Scalar  # an estimate of the next step's length
+    rounds: Int[Array, ""]  # of pivoting, that a step may take
     stuck: Bool[Array, ""]
 
 
@@ -50,7 +51,9 @@ class Newton(Solver):
     def init(self, problem: Problem, x: Point) -> NewtonState:
         ones, infinity = jnp.ones(x.size, x.dtype), jnp.full((), jnp.inf, x.dtype)
         blank = jax.tree.map(jnp.zeros_like, Tableau.of(jnp.diag(ones), ones, ones))
-        return NewtonState(blank, problem.risk.value_and_grad(x)[1], infinity, infinity, infinity, jnp.zeros((), bool))
+        return NewtonState(
+            blank, problem.risk.value_and_grad(x)[1], infinity, infinity, infinity, _most_rounds(x), jnp.zeros((), bool)
+        )
 
     def resume(self, problem: Problem, x: Point, state: NewtonState) -> NewtonState:
         infinity = jnp.full((), jnp.inf, x.dtype)
@@ -60,7 +63,9 @@ class Newton(Solver):
         # Where the curvature is faint, a small gradient can hide a long way to go, so the step must be short too.
         near = state.remaining <= 3 * tol * jnp.max(jnp.abs(x * problem.gauge.size)[1:], initial=0)
         optimal = problem.optimal(x, tol, state.gradient)
-        return optimal, (optimal & near) | problem.optimal(x, 1e-4 * tol, state.gradient) | state.stuck
+        # Under separation the step never shortens. Stopping short of rounding lets the certificate see that.
+        beyond_doubt = problem.optimal(x, jnp.clip(1e-10, 1e-4 * tol, tol), state.gradient)
+        return optimal, (optimal & near) | beyond_doubt | state.stuck
 
     def step(self, problem: Problem, x: Point, state: NewtonState) -> tuple[Point, NewtonState]:
         penalty, lam, gauge = problem.regulariser, problem.lam, problem.gauge
@@ -79,7 +84,7 @@ class Newton(Solver):
         violation = jnp.max(jnp.abs(penalty.descent(x, gradient, lam)))
         margin = jnp.maximum(0.5 * floor, jnp.minimum(1e-7 * lam * penalty.l1, 1e-3 * violation))
         flat = jax.tree.map(jnp.ravel, (penalty, x, gradient, margin))
-        tableau, target, expected = pivot_to_optimum(tableau, flat[0], lam, *flat[1:])
+        tableau, target, expected, used = pivot_to_optimum(tableau, flat[0], lam, *flat[1:], state.rounds)
         target, expected = target.reshape(x.shape), expected.reshape(x.shape)
 
         price = lam * penalty.l1 * (jnp.abs(target) - jnp.abs(x))
@@ -99,9 +104,20 @@ class Newton(Solver):
         slow = (trial.length < 1) | (decrease > 0.3 * state.decrease)
         wear = jnp.where(fresh, 0, state.wear) + jnp.where(slow, 0.34, 0)
         wear += jnp.where(decrease > 1e-3 * state.decrease, 1 / (2 + x.size / 10), 0)
+        # On nearly singular supports, many pivots in a row pile up enough rounding to point the wrong way. So after
+        # a failed step the Hessian is rebuilt, and trusted for fewer of them.
         still = jnp.all(step == 0)
-        wear = jnp.where(still | (not self.reuse), 1, wear)
-        return trial.x, NewtonState(tableau, trial.gradient, wear, decrease, remaining, still & fresh)
+        failed = still | (trial.length < 0.01)
+        rounds = jnp.minimum(state.rounds * jnp.where(failed | slow, 1, 2), _most_rounds(x))
+        rounds = jnp.where(failed & fresh, jnp.maximum(used // 4, 2), rounds)
+        wear = jnp.where(failed | (used > state.rounds) | (not self.reuse), 1, wear)
+        return trial.x, NewtonState(
+            tableau, trial.gradient, wear, decrease, remaining, rounds, still & fresh & (used <= 3)
+        )
+
+
+def _most_rounds(x: Point) -> Int[Array, ""]:
+    return jnp.full((), 20 * x.size + 100, jnp.int32)
 
 
 def _line_search(

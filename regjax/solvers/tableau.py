@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from regjax.precision import epsilon
 
@@ -69,22 +69,28 @@ class Tableau(NamedTuple):
         return lax.while_loop(lambda pair: more(pair[1]), batch, (self, state))
 
     def with_on(self, wanted: Bool[Array, "k"]) -> "Tableau":
-        """Sweeps these variables on, at a cost that grows with their number."""
+        """Sweeps these variables on, but for any that depend on the rest, at a cost that grows with their number."""
         order, count = jnp.nonzero(wanted, size=len(wanted))[0], jnp.sum(wanted)
-        return self.repeat(lambda old, i: (old.swept(order[i], i >= 0)[0], i + 1), lambda i: i < count, 0 * count)[0]
+        return self.repeat(
+            lambda old, i: (old.swept(order[i], True, epsilon() ** 0.6)[0], i + 1), lambda i: i < count, 0 * count
+        )[0]
 
     def times(self, r: Vector) -> Vector:
         """T·r, for r that is zero off the variables that are on."""
         r = r * self.unit
         return (self.base @ r + (self.left @ r) @ self.right - 2 * r) * self.scale
 
-    def swept(self, j: Int[Array, ""], wanted: Bool[Array, ""]) -> tuple["Tableau", Vector, Array]:
-        """Moves variable j on or off, if `wanted`. Also returns row j of T and its diagonal entry, from before."""
+    def swept(self, j: Int[Array, ""], wanted: ArrayLike, least: ArrayLike = 0.0) -> tuple["Tableau", Vector, Array]:
+        """Moves variable j off, or on unless its scaled curvature is under `least`, if `wanted`.
+
+        Also returns row j of T and its diagonal entry, from before.
+        """
         here, leaving = jnp.arange(len(self.on)) == j, self.on[j]
         row = self.base[j] + self.left[:, j] @ self.right
         # A column that depends on the others has no curvature left. With a trace of it, the next step is long,
         # and ends where another variable reaches zero.
         pivot = jnp.where(leaving, jnp.minimum(row[j] - 2, -epsilon()), jnp.maximum(row[j], epsilon() ** 0.7))
+        wanted = (leaving | (pivot >= least)) & wanted
         change = jnp.where(here, jnp.where(leaving, pivot + 1, pivot - 1), row)
         scale = self.scale
         after = self._added(change * jnp.where(wanted, -1 / pivot, 0), change, wanted)
