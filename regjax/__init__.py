@@ -14,19 +14,39 @@ from regjax.selection.curve import CrossValidation
 from regjax.solvers.base import Solver
 
 if TYPE_CHECKING:
-    from regjax import check, plot, solvers, textbook
+    from regjax import bayes, check, plot, scalings, solvers, textbook
     from regjax.cache import enable_cache
+    from regjax.fitting.budget import fit_within
+    from regjax.fitting.knots import lasso_knots
     from regjax.lab.hessian import curvature
     from regjax.lab.runs import minimize
     from regjax.lab.sweeps import sweep
+    from regjax.selection.adaptive import adaptive_lasso, adaptive_lasso_cv
+    from regjax.selection.holdout import AlreadyOpenedError, hold_out
+    from regjax.selection.left_out import leave_one_out
+    from regjax.selection.relaxed import relaxed_lasso, relaxed_lasso_cv
+    from regjax.selection.stability import StabilitySelection, stability_selection
+    from regjax.selection.tuning import tune
 
 
 # These bring in optax, matplotlib or scikit-learn, so they wait until they are used.
-_LAZY_MODULES = {"check", "plot", "solvers", "textbook"}
+_LAZY_MODULES = {"bayes", "scalings", "check", "plot", "solvers", "textbook"}
 _LAZY_NAMES = {
     "curvature": "lab.hessian",
+    "adaptive_lasso": "selection.adaptive",
+    "adaptive_lasso_cv": "selection.adaptive",
+    "AlreadyOpenedError": "selection.holdout",
+    "fit_within": "fitting.budget",
+    "hold_out": "selection.holdout",
+    "lasso_knots": "fitting.knots",
+    "relaxed_lasso": "selection.relaxed",
+    "relaxed_lasso_cv": "selection.relaxed",
+    "tune": "selection.tuning",
     "enable_cache": "cache",
+    "leave_one_out": "selection.left_out",
     "minimize": "lab.runs",
+    "stability_selection": "selection.stability",
+    "StabilitySelection": "selection.stability",
     "sweep": "lab.sweeps",
 }
 

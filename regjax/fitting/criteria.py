@@ -37,7 +37,7 @@ def least(values: Float[Array, "L"], lams: Float[Array, "L"], name: Criterion) -
     """Where a criterion is least, at the largest strength among equals."""
     if values.ndim != 1:
         raise ValueError("best needs one path. For a batch, call it inside the function that is mapped")
-    if not is_traced(values) and not np.isfinite(values).any():
+    if not is_traced(values) and not np.isfinite(np.asarray(values)).any():
         raise ValueError(
             f"{name} is not finite at any strength, because every fit has too many parameters for its rows "
             "(a weight of 1 counts as one row). Add larger strengths to the grid, or use rj.cross_validate"

@@ -16,8 +16,10 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
 from regjax.arguments import frozen, is_traced
-from regjax.design import Block
+from regjax.design import Block, Standardised
 from regjax.fitting.model import Model
+from regjax.fitting.sample import Sample
+from regjax.fitting.setup import Setup
 from regjax.objective.problem import Problem
 from regjax.objective.regulariser import Elastic
 from regjax.objective.risk import GramRisk, Point, RowRisk, Scalar
@@ -35,7 +37,7 @@ class Response(NamedTuple):
     x: Point
     lam: Scalar
     eta: Float[Array, "n"] | None
-    index: Int[Array, "k"] | None
+    coordinates: Int[Array, "k"] | None
     """The coordinate of each direction. None for a support wider than the rows, which is replaced by its span."""
     columns: Float[Array, "k n"] | None
     hessian: Matrix
@@ -82,6 +84,16 @@ def along_path(
             )
             progress.report(i + 1)
     return jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *results))
+
+
+def row_risk(sample: Sample, model: Model, setup: Setup) -> RowRisk:
+    """The mean loss row by row, in working units, even where the solver had a Gram matrix instead."""
+    risk, units, box = setup.problem(sample).risk, setup.shell.units, setup.shell.regulariser
+    if isinstance(risk, RowRisk):
+        return risk
+    multiplier = jnp.pad(1 / units.scale, (1, 0), constant_values=1) * ((box.lower != 0) | (box.upper != 0))
+    design = Standardised(sample.X, units.centre, multiplier)
+    return RowRisk(design, model.loss, sample.y, sample.row_weights / setup.total_weight, sample.offset)
 
 
 def _support(problem: Problem, x: Point, lam: Scalar) -> Bool[Array, "1+p"]:
