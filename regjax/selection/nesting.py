@@ -1,0 +1,97 @@
+"""Folds within a fold, and cross-validation of a procedure that does more than fit a path."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from regjax.arguments import is_traced
+from regjax.design import Standardised
+from regjax.fitting.model import Task
+from regjax.fitting.sample import Sample
+from regjax.fitting.scores import Score
+from regjax.fitting.setup import Setup
+from regjax.losses import Loss
+from regjax.objective.regulariser import Regulariser
+from regjax.objective.units import Units
+from regjax.precision import compiled
+from regjax.selection.folds import Folds, counted_rows
+from regjax.selection.refits import each, reweighted
+
+Procedure = Callable[[Task, Folds | None], tuple[Units, Float[Array, "L 1+p ..."], Bool[Array, "L"]]]
+"""From training rows, and the folds among them: models in working units, and whether each converged."""
+
+
+def require_concrete(name: str, task: Task, *others: Any) -> None:
+    if is_traced(task.sample, task.model, others):
+        raise ValueError(f"{name} cannot run under jit, vmap or grad. rj.fit and rj.cross_validate can")
+
+
+def row_weights(task: Task) -> Float[np.ndarray, "n"]:
+    return np.ones(len(task.y)) if task.sample.weights is None else np.asarray(task.sample.weights)
+
+
+def training_task(task: Task, folds: Folds, k: int) -> Task:
+    """The task on the rows that fold k trains on."""
+    trained = ~np.isin(np.arange(len(task.y)), folds.held[k]) if folds.trained is None else folds.trained[k]
+    return reweighted(task, row_weights(task) * trained)
+
+
+def under_regulariser(setup: Setup, regulariser: Regulariser) -> Setup:
+    """The set-up with other rates or bounds, and no new pass over the rows."""
+    return dataclasses.replace(setup, shell=dataclasses.replace(setup.shell, regulariser=regulariser))
+
+
+def inner_folds(training: Task, folds: Folds, k: int) -> Folds | None:
+    """The other folds, cut down to fold k's training rows, or None if fewer than two of them can be fitted."""
+    n, loss = len(training.y), training.model.loss
+    held = np.where(np.isin(folds.held, counted_rows(training)), folds.held, n)
+    usable = []
+    for j in np.flatnonzero((held < n).any(axis=1) & (np.arange(len(held)) != k)).tolist():
+        rows = counted_rows(training_task(training, folds, j))
+        try:
+            if len(rows):
+                loss.check_fittable(training.y[rows])
+                usable.append(j)
+        except ValueError:
+            return None
+    trained = None if folds.trained is None else folds.trained[usable]
+    return Folds([folds.labels[j] for j in usable], held[usable], trained) if len(usable) > 1 else None
+
+
+def validate_procedure(
+    task: Task, folds: Folds, score: Score, procedure: Procedure
+) -> tuple[Float[np.ndarray, "K L"], Float[np.ndarray, "K"], Bool[np.ndarray, "K L"]]:
+    """Each fold's scores, total weight and convergence. The procedure meets held-out rows only with weight zero."""
+    weights = np.append(row_weights(task), 0)
+
+    def hold_out(k: int) -> tuple[Any, ...]:
+        training = training_task(task, folds, k)
+        units, points, converged = procedure(training, inner_folds(training, folds, k))
+        held = folds.held[k]
+        y, eta = held_out(task.sample, task.y, task.model.loss, units, points, held, score.shift_invariant)
+        return score.of(task.model.loss, y, eta, weights[held] / weights[held].sum()), weights[held].sum(), converged
+
+    scores, totals, converged = map(
+        np.array, zip(*each("cross-validating", hold_out, range(len(folds.held)), task), strict=True)
+    )
+    for label, row in zip(folds.labels, scores, strict=True):
+        if np.isnan(row).all():
+            raise ValueError(f"score {score.name!r} is not defined on fold {label!r}. Use fewer folds")
+    return scores, totals, converged
+
+
+@compiled
+def held_out(
+    sample: Sample, y: Array, loss: Loss, units: Units, points: Array, held: Int[Array, "m"], shifted: bool
+) -> tuple[Float[Array, "m ..."], Float[Array, "L m ..."]]:
+    """The target and each point's linear predictor on some rows. The squared loss's stay `shifted`, if they may."""
+    rows = jnp.minimum(held, len(y) - 1)
+    design = Standardised(sample.X.rows(rows), units.centre, jnp.pad(1 / units.scale, (1, 0), constant_values=1))
+    eta = jax.vmap(design.times)(points) + (0 if sample.offset is None else sample.offset[rows])
+    shift = jnp.where(shifted, 0, y[rows] - sample.y[rows])
+    return sample.y[rows] + shift, eta + shift if loss.quadratic else eta
