@@ -1,0 +1,104 @@
+"""A held-out score as a differentiable function of many strengths."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from regjax.fitting.model import Model, Task
+from regjax.fitting.report import differentiable
+from regjax.fitting.route import diagonalises, spectrum_of, uses_gram
+from regjax.fitting.sample import Sample
+from regjax.fitting.scores import Score
+from regjax.fitting.setup import Setup, set_up
+from regjax.fitting.stages import solve
+from regjax.objective.regulariser import Elastic
+from regjax.objective.risk import Point, Scalar
+from regjax.penalties.elastic import by_column
+from regjax.precision import compiled
+from regjax.selection.folds import Folds
+from regjax.selection.nesting import held_out, row_weights, training_task, under_regulariser
+from regjax.selection.refits import SPARE_BYTES
+
+
+class Strengths(NamedTuple):
+    """Column j has the strength lam·multipliers[j], times its own factor."""
+
+    lam: Scalar
+    multipliers: Float[Array, "p"]
+
+
+@dataclasses.dataclass
+class Trial:
+    """One fold, set up once and fitted again and again, each time from its last solution."""
+
+    task: Task
+    held: Int[np.ndarray, "m"]
+    weights: Float[np.ndarray, "m"]
+    setup: Setup | None
+    x: Point | None = None
+    converged: bool = True
+
+    @classmethod
+    def of(cls, task: Task, folds: Folds, k: int) -> "Trial":
+        training, p = training_task(task, folds, k), task.schema.columns.count
+        roomy = not uses_gram(task, None) or 8 * p**2 * 6 * len(folds.held) <= SPARE_BYTES
+        setup = set_up(training.sample, task.model, uses_gram(task, None)) if roomy else None
+        return cls(training, folds.held[k], np.append(row_weights(task), 0)[folds.held[k]], setup)
+
+    def evaluate(self, strengths: Strengths, score: Score, gradient: bool = True) -> tuple[float, Strengths | None]:
+        """The held-out score, and its derivatives in the strengths."""
+        task = self.task
+        lams: Any = np.array([strengths.lam], float)
+        setup = self.setup or set_up(task.sample, task.model, uses_gram(task, None))
+        box = _multiplied(setup.shell.regulariser, strengths.multipliers)
+        scaled = under_regulariser(setup, box)
+        spectrum = spectrum_of(task.sample, task.model, scaled, False) if diagonalises(task, lams) else None
+        start: Any = np.asarray(setup.shell.start) if self.x is None else self.x  # one type, so one compilation
+        trail = solve(task, scaled, lams, spectrum, start)
+        self.x, self.converged = np.asarray(trail.points)[0], self.converged and bool(np.all(trail.optimal))
+        rows = (task.y, self.held, self.weights / self.weights.sum())
+        try:
+            value, slope = _score(
+                strengths, task.sample, task.model, setup, self.x, *rows, score=score, gradient=gradient
+            )
+        except jax.errors.JAXTypeError as error:
+            raise ValueError(
+                f"score {score.name!r} must be written with jax.numpy, so that it has a gradient"
+            ) from error
+        return float(value), jax.device_get(slope)
+
+
+@compiled
+def _multiplied(penalty: Any, multipliers: Float[Array, "p"]) -> Any:
+    if not isinstance(penalty, Elastic):
+        return penalty
+    by = by_column(jnp.pad(multipliers, (1, 0)), penalty.l1)
+    return dataclasses.replace(penalty, l1=penalty.l1 * by, l2=penalty.l2 * by)
+
+
+@functools.partial(compiled, static_argnames=("score", "gradient"))
+def _score(
+    strengths: Strengths,
+    sample: Sample,
+    model: Model,
+    setup: Setup,
+    x: Point,
+    y: Array,
+    held: Int[Array, "m"],
+    weights: Float[Array, "m"],
+    *,
+    score: Score,
+    gradient: bool,
+) -> tuple[Scalar, Strengths | None]:
+    def value(strengths: Strengths) -> Scalar:
+        scaled = under_regulariser(setup, _multiplied(setup.shell.regulariser, strengths.multipliers))
+        points = differentiable(sample, model, scaled, strengths.lam[None], x[None])
+        target, eta = held_out(sample, y, model.loss, setup.shell.units, points, held, score.shift_invariant)
+        return score.of(model.loss, target, eta, weights)[0]
+
+    return jax.value_and_grad(value)(strengths) if gradient else (value(strengths), None)
