@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, ScalarLike
 
+from regjax.alerts import ConvergenceWarning, warn
 from regjax.arguments import is_traced
 from regjax.fitting.homotopy import follow
 from regjax.fitting.model import Keywords, Task, read_strengths, read_task
-from regjax.fitting.report import warn_unconverged
 from regjax.fitting.results import Path
 from regjax.fitting.run import Solved, certified
 from regjax.fitting.sample import Sample
@@ -80,7 +80,9 @@ def lasso_knots(X: Any, y: Any, *, smallest: ScalarLike = 0.0, **model: Unpack[K
     trail = _as_trail(sample, setup, lams[lanes], points[lanes], task.tol)
     padded = certified(task, Solved(setup, lams[lanes], trail, None, None))[0]
     estimates = jax.device_put(jax.tree.map(lambda leaf: np.asarray(leaf)[: len(lams)], padded))
-    warn_unconverged(lams, estimates.converged)
+    if len(doubtful := lams[~np.asarray(estimates.converged)]):
+        message = f"Nearly dependent columns let rounding spoil the knot at lam={doubtful[0]:.3g}."
+        warn(f"{message} Set smallest above that.", ConvergenceWarning)
 
     shrunk = (points != 0)[:, 1:] & np.asarray(setup.shell.regulariser.penalised)[1:]
     changes = np.diff((shrunk[:-1] | shrunk[1:]).astype(int), axis=0, prepend=0)
