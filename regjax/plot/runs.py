@@ -89,8 +89,8 @@ def trajectory(
             grid = np.linspace(*limits[0], 200)
             ax.plot(grid, evaluate(flat, grid[:, None]), color="0.6")
             points = np.column_stack([points, evaluate(flat, points)])
-    style = {"marker": "o", "markersize": 3.5, "linewidth": 1.3} | normalize_kwargs(style, Line2D)
-    [line] = ax.plot(*points.T, label=label, **style)
+    look: dict[str, Any] = {"marker": "o", "markersize": 3.5, "linewidth": 1.3, **normalize_kwargs(style, Line2D)}
+    [line] = ax.plot(*points.T, label=label, **look)
     ax.plot(*points[0], "o", ms=8, mfc="white", mec=line.get_color(), mew=1.5)
     return with_legend(ax)
 
