@@ -1,8 +1,8 @@
 """Paths on subsets of the rows, at a cost that hardly grows with the number of columns.
 
 A short path needs few columns. So each subset is solved on a copy of its own rows and of the likely columns alone,
-and one product with X in single precision then shows whether any other column could have entered. Those that could,
-allowing for the rounding, join the next attempt. The result is the path on all the columns.
+and a `Screen` then shows whether any other could have entered. Those that could join the next attempt, so the result
+is the path on all the columns.
 """
 
 import dataclasses
@@ -10,24 +10,20 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from regjax.design import Dense
-from regjax.fitting.leverage import row_risk
 from regjax.fitting.model import Model, Task
-from regjax.fitting.run import Solved, run
+from regjax.fitting.run import run
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
-from regjax.objective.regulariser import Elastic
-from regjax.precision import compiled
+from regjax.progress import Progress
 from regjax.selection.refits import each
+from regjax.selection.screen import Attempt, Screen, over_price
 
-BLOCK = 16
-ROUNDING = 1e-4
-"""A generous bound on the error of a single-precision product of two unit vectors."""
+GROUP = 10
+GROUP_ENTRIES = 2**19
 
 
 class ShortPath(NamedTuple):
@@ -43,58 +39,70 @@ class Subsamples:
     """Solves one task, whose `setup` is on its rows, on subsets of one size."""
 
     def __init__(self, task: Task, setup: Setup, lams: Float[np.ndarray, "L"], budget: int | None) -> None:
-        self.task, self.setup, self.lams, self.budget = dataclasses.replace(task, init=None), setup, lams, budget
-        n, self.p = task.sample.X.shape
+        self.task, self.lams, self.budget = dataclasses.replace(task, init=None), lams, budget
+        self.n, self.p = task.sample.X.shape
         # With few rows a spare column costs little, and chance correlations make the entrants harder to foresee.
-        self.capacity = _rounded(2 * (budget or 0) + task.model.free + (8 if n > 2000 else 40))
-        self.screens = task.model.elastic and setup.shell.start.ndim == 1 and 2 * self.capacity < self.p
-        self.guide: tuple[np.ndarray, Array] | None = None
-        if self.screens:
-            self.unit, self.fixed, self.null_slopes = _prepare(task.sample, task.model, setup)
+        self.capacity = _rounded(2 * (budget or 0) + task.model.free + (8 if self.n > 2000 else 40))
+        screens = task.model.elastic and setup.shell.start.ndim == 1 and 2 * self.capacity < self.p
+        self.screen = Screen(task, setup) if screens else None
+        self.likely: Int[np.ndarray, "k"] | None = None
 
     def paths(self, subsets: Int[np.ndarray, "B m"]) -> list[ShortPath]:
-        if not self.screens:
-            return each("refitting", lambda rows: self._whole(rows), list(subsets), self.task)
-        sample, model = self.task.sample, self.task.model
-        shares = _shares(sample.row_weights, subsets)
-        prices = np.asarray(_prices(sample, model, self.setup, self.unit, shares))
-        if self.guide is None:
+        if (screen := self.screen) is None:
+            return each("refitting", lambda rows: _short_path(self._solve(rows, None)), list(subsets), self.task)
+        prices = screen.prices(subsets)
+        if self.likely is None:
             # One subset's residuals say which columns the others are likely to need, far better than the target does.
-            promise = np.asarray(_promises(self.unit, shares, self.null_slopes, prices))[0]
-            first, (task, solved) = self._screened(subsets[0], prices[0], promise)
-            self.guide = first.columns[first.sizes.any(axis=0)], _slopes(sample, task.model, solved, first.columns)
-            self.capacity = max(self.capacity, len(first.columns) if self.budget is None else 0)
-        promises = np.array(_promises(self.unit, shares, self.guide[1], prices))
-        promises[:, self.guide[0]] = np.inf
-        items = list(zip(subsets, prices, promises, strict=True))
-        return each("refitting", lambda item: self._screened(*item)[0], items, self.task)
+            (pilot,) = self._screened(screen, subsets[:1], prices[:1], screen.promises(subsets[:1], prices[:1]))
+            screen.follow(pilot)
+            self.likely = _ever_kept(pilot)
+            self.capacity = len(pilot.columns) if self.budget is None else self.capacity
+        promises = screen.promises(subsets, prices)
+        promises[:, self.likely] = np.inf
 
-    def _whole(self, rows: Int[np.ndarray, "m"]) -> ShortPath:
-        return _short_path(self._solve(rows, None)[1], np.arange(self.p))
+        def solve(group: slice) -> list[ShortPath]:
+            return list(map(_short_path, self._screened(screen, subsets[group], prices[group], promises[group])))
 
-    def _solve(self, rows: Int[np.ndarray, "m"], columns: Int[np.ndarray, "k"] | None) -> tuple[Task, Solved]:
+        size = min(max(GROUP_ENTRIES // (self.n + self.p), 1), GROUP)
+        groups = [slice(start, start + size) for start in range(0, len(subsets), size)]
+        return [path for paths in each("refitting", solve, groups, self.task) for path in paths]
+
+    def _solve(self, rows: Int[np.ndarray, "m"], columns: Int[np.ndarray, "k"] | None) -> Attempt:
         model = self.task.model if columns is None else _on_columns(self.task.model, columns)
         task = dataclasses.replace(self.task, sample=_part(self.task.sample, rows, columns), model=model)
-        return task, run(task, self.lams, budget=self.budget)
+        solved = run(task, self.lams, budget=self.budget)
+        return Attempt(rows, np.arange(self.p) if columns is None else columns, task.sample, model, solved)
 
-    def _screened(self, rows: np.ndarray, price: np.ndarray, promise: np.ndarray) -> tuple[ShortPath, Any]:
-        needed, capacity = np.array(self.fixed), self.capacity
-        while True:
-            while needed.sum() > capacity:
-                capacity *= 2
-            capacity = capacity if 2 * capacity < self.p else self.p
-            columns = _largest(np.where(needed, np.inf, np.minimum(promise, 1e30)), capacity)
-            task, solved = self._solve(rows, columns)
-            path = _short_path(solved, columns)
-            if capacity == self.p:
-                return path, (task, solved)
-            promise = np.array(_closest_calls(self.unit, price, self.setup, task.sample, task.model, solved, rows))
-            doubt = promise.copy()
-            doubt[columns] = 0
-            if not (doubtful := int(np.count_nonzero(doubt >= 1))):
-                return path, (task, solved)
-            needed[columns[path.sizes.any(axis=0)]] = True
-            needed[_largest(doubt, min(doubtful, capacity // (4 if self.budget else 1)))] = True
+    def _screened(self, screen: Screen, subsets: np.ndarray, prices: np.ndarray, promises: np.ndarray) -> list[Attempt]:
+        """Solves a few subsets, and checks them together, until no column is in doubt for any of them."""
+        needed, promises = np.tile(screen.fixed, (len(subsets), 1)), promises.copy()
+        attempts: dict[int, Attempt] = {}
+        pending = list(range(len(subsets)))
+        with Progress("refitting", len(subsets)) as progress:
+            while pending:
+                for b in pending:
+                    attempts[b] = self._solve(subsets[b], self._working_set(needed[b], promises[b]))
+                    progress.report(len(attempts))
+                checked, pending = [b for b in pending if len(attempts[b].columns) < self.p], []
+                for b, pull in zip(checked, screen.pulls([attempts[b] for b in checked]), strict=True):
+                    promises[b] = over_price(pull, prices[b])
+                    doubt, columns = promises[b].copy(), attempts[b].columns
+                    doubt[columns] = 0
+                    if doubtful := int(np.count_nonzero(doubt >= 1)):
+                        # A path that lacks a column runs on past its budget, where many others only seem to be needed.
+                        most = len(columns) // 4 if self.budget else len(columns)
+                        needed[b, _ever_kept(attempts[b])] = needed[b, _largest(doubt, min(doubtful, most))] = True
+                        pending.append(b)
+        return list(attempts.values())
+
+    def _working_set(self, needed: Bool[np.ndarray, "p"], promise: Float[np.ndarray, "p"]) -> np.ndarray | None:
+        """The needed columns and the most promising others, in one of a few sizes, or None for all of them."""
+        capacity = self.capacity
+        while capacity < needed.sum():
+            capacity *= 2
+        return (
+            _largest(np.where(needed, np.inf, np.minimum(promise, 1e30)), capacity) if 2 * capacity < self.p else None
+        )
 
 
 def _rounded(capacity: int) -> int:
@@ -106,11 +114,15 @@ def _largest(values: Float[np.ndarray, "p"], count: int) -> Int[np.ndarray, "cou
     return np.sort(np.argpartition(-values, count - 1)[:count])
 
 
-def _short_path(solved: Solved, columns: Int[np.ndarray, "k"]) -> ShortPath:
-    trail = solved.trail
+def _ever_kept(attempt: Attempt) -> Int[np.ndarray, "k"]:
+    return attempt.columns[_short_path(attempt).sizes.any(axis=0)]
+
+
+def _short_path(attempt: Attempt) -> ShortPath:
+    solved, trail = attempt.solved, attempt.solved.trail
     reached, size = int(trail.reached), np.asarray(solved.setup.shell.gauge.size)
     sizes = np.abs(np.asarray(trail.points)[:reached] * size).reshape(reached, len(size), -1).max(axis=2)
-    return ShortPath(columns, np.nan_to_num(sizes[:, 1:]), np.asarray(trail.optimal)[:reached])
+    return ShortPath(attempt.columns, np.nan_to_num(sizes[:, 1:]), np.asarray(trail.optimal)[:reached])
 
 
 def _on_columns(model: Model, columns: Int[np.ndarray, "k"]) -> Model:
@@ -127,92 +139,3 @@ def _part(sample: Sample, rows: Int[Array, "m"], columns: Int[Array, "k"] | None
     X = sample.X.rows(rows) if columns is None else Dense(sample.X.values[rows[:, None], columns])
     y, weights, offset = jax.tree.map(lambda values: values[rows], (sample.y, sample.weights, sample.offset))
     return Sample(X, sample.origin if columns is None else sample.origin[columns], y, sample.level, weights, offset)
-
-
-@compiled
-def _prepare(sample: Sample, model: Model, setup: Setup) -> tuple[Array, Array, Array]:
-    """The working columns at unit size in single precision, those that every subset needs, and the null slopes."""
-    problem, box = setup.problem(sample), setup.shell.regulariser
-    unit = (row_risk(sample, model, setup).design.columns() / problem.gauge.size[:, None])[1:].astype(jnp.float32)
-    fixed = ((box.lower < box.upper) & ~box.penalised) | (problem.start != 0)
-    return unit, fixed[1:], _row_slopes(sample, model, row_risk(sample, model, setup).predictor(problem.start))
-
-
-@compiled
-def _slopes(sample: Sample, model: Model, solved: Solved, columns: Int[Array, "k"]) -> Float[Array, "n"]:
-    """Every row's slope at the last fit of a subset."""
-    units, x = solved.setup.shell.units, solved.trail.x
-    eta = x[0] + (sample.X.columns(columns).T - units.centre) @ (x[1:] / units.scale)
-    return _row_slopes(sample, model, eta if sample.offset is None else eta + sample.offset)
-
-
-def _row_slopes(sample: Sample, model: Model, eta: Float[Array, "n"]) -> Float[Array, "n"]:
-    slopes = jax.grad(model.loss.total, argnums=1)(sample.y, eta, jnp.ones_like(eta))
-    slopes = jnp.where(jnp.isfinite(slopes) & (sample.row_weights > 0), slopes, 0)
-    return (slopes / jnp.max(jnp.abs(slopes), initial=jnp.finfo(eta.dtype).tiny)).astype(jnp.float32)
-
-
-@jax.jit
-def _shares(weights: Float[Array, "n"], subsets: Int[Array, "B m"]) -> Float[Array, "B n"]:
-    """Each subset's weights over all the rows, which sum to one."""
-
-    def one(rows: Int[Array, "m"]) -> Array:
-        return jnp.zeros(len(weights), jnp.float32).at[rows].set((weights[rows] / weights[rows].sum()).astype("f"))
-
-    return jax.vmap(one)(subsets)
-
-
-def _product(left: Float[Array, "a n"], unit: Float[Array, "p n"]) -> Float[Array, "a p"]:
-    # A CPU keeps every digit of single precision. An accelerator would round to fewer than ROUNDING allows for.
-    return jnp.matmul(unit, left.T, precision=None if jax.default_backend() == "cpu" else "highest").T
-
-
-@jax.jit
-def _prices(sample: Sample, model: Model, setup: Setup, unit: Array, shares: Array) -> Float[Array, "B p"]:
-    """At least how hard each unit column must pull in each subset, per unit of strength, to leave zero."""
-    penalty, size = setup.shell.regulariser, setup.shell.gauge.size[1:]
-    assert isinstance(penalty, Elastic)
-    mean, square = _product(shares, unit), _product(shares, unit**2)
-    deviation = jnp.sqrt(jnp.maximum((1 - 3 * ROUNDING) * square - mean**2, 0))
-    price = penalty.l1[1:] * jnp.where(model.standardize, deviation, 1 / size)
-    # A rare level is absent from many subsets, where no allowance for rounding must keep it in doubt.
-    varies = _product(shares, (sample.X.columns() != 0).astype(jnp.float32)) > 0
-    moves = (penalty.lower < penalty.upper)[1:] & (varies | ((sample.origin != 0) & (not model.intercept)))
-    return jnp.where(moves, price, jnp.inf)
-
-
-@jax.jit
-def _promises(unit: Array, shares: Array, slopes: Float[Array, "n"], prices: Array) -> Float[Array, "B p"]:
-    """How likely each column is to be needed, as its pull in each subset over its price."""
-    centred = shares * (slopes - (shares @ slopes)[:, None])
-    return jnp.nan_to_num(jnp.abs(_product(centred, unit)) / prices)
-
-
-@compiled
-def _closest_calls(
-    unit: Float[Array, "p n"],
-    price: Float[Array, "p"],
-    whole: Setup,
-    sample: Sample,
-    model: Model,
-    solved: Solved,
-    rows: Int[Array, "m"],
-) -> Float[Array, "p"]:
-    """Each column's greatest pull along a subset's path, over its price. Under 1, it never enters."""
-    risk, trail, box = row_risk(sample, model, solved.setup), solved.trail, whole.shell.regulariser
-    # Of the strengths that share the first fit, the least is the one that a column would enter at first.
-    first = jnp.sum(jnp.cumprod(jnp.all(trail.points == trail.points[0], axis=1))) - 1
-    first = jnp.minimum(first, trail.reached - 1)
-    places = jnp.full(unit.shape[1], len(rows)).at[rows].set(jnp.arange(len(rows)))
-
-    def check(block: Array, pull: Array) -> Array:
-        at = jnp.minimum(first + block * BLOCK + jnp.arange(BLOCK), trail.reached - 1)
-        slopes = jax.vmap(lambda x: jax.grad(risk.total)(risk.predictor(x)))(trail.points[at]) / solved.lams[at, None]
-        pulls = -_product(jnp.pad(slopes.astype(jnp.float32), ((0, 0), (0, 1)))[:, places], unit)
-        pulls = jnp.maximum(jnp.where(box.upper[1:] > 0, pulls, 0), jnp.where(box.lower[1:] < 0, -pulls, 0))
-        # A unit column's size in the subset is at most the root of the whole weight over the subset's.
-        square = jnp.sum(slopes**2 / risk.weights, axis=1) * whole.total_weight / solved.setup.total_weight
-        return jnp.maximum(pull, jnp.max(pulls + ROUNDING * jnp.sqrt(square)[:, None], axis=0))
-
-    pull = lax.fori_loop(0, -((first - trail.reached) // BLOCK), check, jnp.zeros_like(price))
-    return jnp.where((pull == 0) | jnp.isinf(price), 0, jnp.nan_to_num(pull / price, nan=jnp.inf))
