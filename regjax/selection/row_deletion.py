@@ -9,7 +9,7 @@ import functools
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from regjax.fitting.freedom import outgrew_spectrum
 from regjax.fitting.leverage import Response, along_path, row_risk
@@ -23,6 +23,9 @@ from regjax.objective.regulariser import Elastic
 from regjax.objective.risk import RowRisk, Scalar
 from regjax.precision import compiled, epsilon
 from regjax.solvers.spectral import Spectrum
+
+OWN_SHARE = 0.25
+"""A coefficient rests on a row that gives more than this share of its variance."""
 
 
 def left_out_predictors(task: Task, solved: Solved) -> Float[Array, "L n"]:
@@ -90,25 +93,43 @@ def _newton_step(problem: Problem, rows: RowRisk | None, response: Response) -> 
     easing = -(moves @ slope)
     drift = rows.weights * (easing @ columns)
 
-    penalty = problem.regulariser
-    if isinstance(penalty, Elastic) and response.coordinates is not None:
-        # A coefficient that rests mostly on one row, as a rare level's does, would be thrown far past zero or a bound.
+    if isinstance(problem.regulariser, Elastic) and response.coordinates is not None:
+        # A coefficient that rests on one row, as a rare level's does, would be thrown far past zero or a bound.
         # It is held there instead, and the step is taken on the rest of the support.
-        bearing = curvature * moves**2
-        share = bearing / jnp.maximum(bearing.sum(axis=1, keepdims=True), jnp.finfo(eta.dtype).tiny)
-        share *= response.coordinates[:, None] > 0
-        j = jnp.argmax(share, axis=0)
-        move, own = jnp.take_along_axis(moves, j[None], axis=0)[0], jnp.diag(response.inverse)[j]
-        x, box = response.x[response.coordinates[j]], penalty.take(response.coordinates[j])
         spare = 1 - curvature * reach
-        target = x + move * (slope + curvature * drift) / spare + rows.weights * easing[j]
-        lost = spare < epsilon() ** 0.5
-        rest = box.clip(jnp.where(lost | ((target * x < 0) & (response.lam * box.l1 > 0)), 0, target))
-        held = (jnp.max(share, axis=0) > 0.6) & (lost | (rest != target))
-        shift = jnp.where(held, (rest - x) * move / own, 0)
+        alone = (spare < epsilon() ** 0.5) & (response.trace < jnp.sum(rows.weights > 0) - 0.5)
+        steps = moves * (slope + curvature * drift) / jnp.maximum(spare, epsilon() ** 0.5)
+        steps += jnp.outer(easing, rows.weights)
+        box = problem.regulariser.take(response.coordinates)
+        j, change, held = _held(response, box, curvature * moves**2, steps, alone)
+        held &= alone | (spare >= epsilon() ** 0.5)
+        move, own = jnp.take_along_axis(moves, j[None], axis=0)[0], jnp.diag(response.inverse)[j]
+        shift = jnp.where(held, change * move / own, 0)
         eta, slope = eta + shift, slope + curvature * shift
         reach -= jnp.where(held, move**2 / own, 0)
         drift -= jnp.where(held, rows.weights * easing[j] * move / own, 0)
 
     spare = 1 - curvature * reach
     return jnp.where(spare > epsilon() ** 0.5, eta + (reach * slope + drift) / spare, jnp.nan)
+
+
+def _held(
+    response: Response, box: Elastic, bearing: Float[Array, "k n"], steps: Float[Array, "k n"], alone: Bool[Array, "n"]
+) -> tuple[Int[Array, "n"], Float[Array, "n"], Bool[Array, "n"]]:
+    """For each row: the coefficient that its step takes to zero or a bound first, its change, and if there is one.
+
+    `bearing` is each row's part in each coefficient's variance. Changes of the support that are spread over many rows
+    are left alone, because the columns that would enter make up for those that would leave. A row `alone` has leverage
+    1, so some coefficient has no data without it.
+    """
+    assert response.coordinates is not None
+    x = response.x[response.coordinates]
+    share = bearing / jnp.maximum(bearing.sum(axis=1, keepdims=True), jnp.finfo(x.dtype).tiny)
+    share *= (response.coordinates > 0)[:, None]
+    target = x + steps.T
+    rest = box.clip(jnp.where((target * x < 0) & (response.lam * box.l1 > 0), 0, target))
+    stops = (rest != target) & (share.T > jnp.where(alone, epsilon() ** 0.5, OWN_SHARE)[:, None])
+    first, stopped = jnp.argmin(jnp.where(stops, (rest - x) / steps.T, jnp.inf), axis=1), stops.any(axis=1)
+    j = jnp.where(stopped, first, jnp.argmax(share, axis=0))
+    rest = jnp.where(stopped, jnp.take_along_axis(rest, j[:, None], axis=1)[:, 0], box.clip(jnp.zeros_like(x))[j])
+    return j, rest - x[j], stopped | alone

@@ -120,6 +120,18 @@ def test_a_level_seen_in_one_row_is_dropped_with_that_row(penalty):
     np.testing.assert_allclose(loo.predictions[:, 7], refit.predict(X)[:, 7], atol=0.01)
 
 
+def test_two_rows_that_two_columns_fit_exactly_still_get_predictions():
+    X, y = data()
+    X[:, 3], X[:, 4] = np.isin(np.arange(40), [7, 8]), np.arange(40) == 8
+    y += X @ [0, 0, 3, 20, 60]
+    loo = shortcut(X, y, LAMS)
+    refit = rj.path(X, y, LAMS, weights=np.arange(40) != 8, standardize=False)
+    assert np.isfinite(loo.mean).all()
+    same = np.all(np.sign(refit.coef[:, :4]) == np.sign(loo.path.coef[:, :4]), axis=1)
+    assert same.sum() >= 2
+    np.testing.assert_allclose(loo.predictions[same, 8], refit.predict(X)[same, 8])
+
+
 def test_a_lasso_that_interpolates_gets_the_worst_score_and_is_never_chosen():
     X, y = data(p=250)
     loo = shortcut(X, y, [0.5, 0.3, 1e-5])
