@@ -128,7 +128,7 @@ def _held(
     share *= (response.coordinates > 0)[:, None]
     target = x + steps.T
     rest = box.clip(jnp.where((target * x < 0) & (response.lam * box.l1 > 0), 0, target))
-    stops = (rest != target) & (share.T > jnp.where(alone, epsilon() ** 0.5, OWN_SHARE)[:, None])
+    stops = (rest != target) & (jnp.where(alone, epsilon() ** 0.5, OWN_SHARE)[:, None] < share.T)
     first, stopped = jnp.argmin(jnp.where(stops, (rest - x) / steps.T, jnp.inf), axis=1), stops.any(axis=1)
     j = jnp.where(stopped, first, jnp.argmax(share, axis=0))
     rest = jnp.where(stopped, jnp.take_along_axis(rest, j[:, None], axis=1)[:, 0], box.clip(jnp.zeros_like(x))[j])
