@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from regjax import losses, penalties, precision
+from regjax import losses, penalties
 from regjax.alerts import ConvergenceWarning, NotUniqueWarning
 from regjax.fitting.functions import cost, fit, lam_max, path, problem
 from regjax.fitting.results import Fit, Path
@@ -29,25 +29,66 @@ if TYPE_CHECKING:
     from regjax.selection.tuning import tune
 
 
-# These bring in optax, matplotlib or scikit-learn, so they wait until they are used.
-_LAZY_MODULES = {"bayes", "scalings", "check", "plot", "solvers", "textbook"}
+__all__ = [
+    "AlreadyOpenedError",
+    "ConvergenceWarning",
+    "CrossValidation",
+    "Fit",
+    "Loss",
+    "NotUniqueWarning",
+    "Path",
+    "Penalty",
+    "Solver",
+    "StabilitySelection",
+    "adaptive_lasso",
+    "adaptive_lasso_cv",
+    "bayes",
+    "check",
+    "cost",
+    "cross_validate",
+    "curvature",
+    "enable_cache",
+    "fit",
+    "fit_within",
+    "hold_out",
+    "lam_max",
+    "lasso_knots",
+    "leave_one_out",
+    "losses",
+    "minimize",
+    "path",
+    "penalties",
+    "plot",
+    "problem",
+    "relaxed_lasso",
+    "relaxed_lasso_cv",
+    "scalings",
+    "solvers",
+    "stability_selection",
+    "sweep",
+    "textbook",
+    "tune",
+]
+
+# Fitting needs none of these, and several bring in optax, matplotlib or scikit-learn, so they wait until they are used.
+_LAZY_MODULES = {"bayes", "check", "plot", "scalings", "solvers", "textbook"}
 _LAZY_NAMES = {
-    "curvature": "lab.hessian",
+    "AlreadyOpenedError": "selection.holdout",
+    "StabilitySelection": "selection.stability",
     "adaptive_lasso": "selection.adaptive",
     "adaptive_lasso_cv": "selection.adaptive",
-    "AlreadyOpenedError": "selection.holdout",
+    "curvature": "lab.hessian",
+    "enable_cache": "cache",
     "fit_within": "fitting.budget",
     "hold_out": "selection.holdout",
     "lasso_knots": "fitting.knots",
-    "relaxed_lasso": "selection.relaxed",
-    "relaxed_lasso_cv": "selection.relaxed",
-    "tune": "selection.tuning",
-    "enable_cache": "cache",
     "leave_one_out": "selection.left_out",
     "minimize": "lab.runs",
+    "relaxed_lasso": "selection.relaxed",
+    "relaxed_lasso_cv": "selection.relaxed",
     "stability_selection": "selection.stability",
-    "StabilitySelection": "selection.stability",
     "sweep": "lab.sweeps",
+    "tune": "selection.tuning",
 }
 
 
@@ -57,3 +98,7 @@ def __getattr__(name: str) -> Any:
     if name in _LAZY_NAMES:
         return getattr(importlib.import_module(f"regjax.{_LAZY_NAMES[name]}"), name)
     raise AttributeError(f"module 'regjax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

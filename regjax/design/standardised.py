@@ -20,7 +20,7 @@ class Standardised(Design):
 
     def times(self, coef: Float[Array, "1+p ..."]) -> Float[Array, "n ..."]:
         coef = (coef.T * self.multiplier).T
-        return self.base.times(coef[1:]) + (coef[0] - matmul(self.centre, coef[1:]))[None]
+        return self.base.times(coef[1:]) + (coef[0] - matmul(coef[1:].T, self.centre))[None]
 
     def transposed_times(self, values: Float[Array, "n ..."]) -> Float[Array, "1+p ..."]:
         total = jnp.sum(values, axis=0)

@@ -9,7 +9,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import ArrayLike, ScalarLike
 
-from regjax.arguments import as_floats, is_traced, require
+from regjax.arguments import as_floats, frozen, is_traced, require
 from regjax.fitting.columns import Columns
 from regjax.fitting.sample import Sample, read_sample, read_target
 from regjax.losses import Loss, Squared
@@ -100,6 +100,8 @@ class Task:
     init: Any
 
 
+UNKNOWN_FREE = 8
+"""The unpenalised columns to make room for when the factors are traced. More are handled too, but iteratively."""
 _SQUARED, _LASSO = Squared(), Lasso()
 
 
@@ -166,13 +168,13 @@ def _read_model(columns: Columns, keywords: Keywords) -> Model:
             penalty, factors = eqx.tree_at(lambda old: old.factors, penalty, spread), spread
         if len(factors) != p:
             raise ValueError(f"factors has length {len(factors)}, but X has {p} columns")
-        if is_traced(factors):
-            free = p + 1
+        if is_traced(known := frozen(factors)):
+            free = min(UNKNOWN_FREE, p + 1)
         else:
-            free = min(free + int(np.sum(factors == 0)), p + 1)
+            free = min(free + int(np.sum(known == 0)), p + 1)
             if lower is not None and not is_traced(lower, upper):
-                allowed = np.isfinite(factors) | ((lower <= 0) & (upper >= 0))
-                require("factors", factors, allowed, "be finite where the bounds exclude zero")
+                allowed = np.isfinite(known) | ((lower <= 0) & (upper >= 0))
+                require("factors", known, allowed, "be finite where the bounds exclude zero")
     return Model(
         loss, penalty, _by_column("standardize", standardize.astype(bool), p), lower, upper, bool(intercept), free
     )

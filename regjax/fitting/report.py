@@ -15,7 +15,7 @@ from regjax.fitting.freedom import from_spectrum, from_support
 from regjax.fitting.model import Model
 from regjax.fitting.results import Estimates
 from regjax.fitting.sample import Sample
-from regjax.fitting.setup import Setup, _fit_intercept
+from regjax.fitting.setup import Setup, fit_intercept
 from regjax.objective.certificate import MAX_FACTORISED, Certificate, certify
 from regjax.objective.implicit import as_minimiser
 from regjax.objective.problem import Problem
@@ -134,7 +134,7 @@ def _null_value(problem: Problem, model: Model, setup: Setup) -> Scalar:
         return jnp.maximum(risk.constant - risk.linear[0] ** 2 / 2, 0)
     assert isinstance(risk, RowRisk)
     eta = jnp.zeros((len(risk.y), *problem.start.shape[1:])) if risk.offset is None else risk.offset
-    return risk.total(eta + _fit_intercept(risk, eta)[None] if model.intercept else eta)
+    return risk.total(eta + fit_intercept(risk, eta)[None] if model.intercept else eta)
 
 
 def _degrees_of_freedom(problem: Problem, model: Model, spectrum: Spectrum | None, x: Point, lam: Scalar) -> Scalar:

@@ -99,7 +99,7 @@ def read_score(score: str | Scorer, loss: Loss) -> Score:
     return _NAMED[name]
 
 
-def _apply(function: Scorer, y: Rows, means: Float[Array, "L n ..."], weights: Weights) -> Float[Array, "L"]:
+def _apply(function: Scorer, y: Any, means: Any, weights: Any) -> Float[Array, "L"]:
     """A user's score. Outside a trace it gets NumPy arrays, so that it need not be written in JAX."""
     parameters = inspect.signature(function).parameters
     required = [

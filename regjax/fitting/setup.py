@@ -114,7 +114,8 @@ def _regulariser(model: Model, shape: tuple[int, ...], scale: Array, live: Array
     rest = jnp.where(lower > 0, lower, jnp.where(upper < 0, upper, 0))
     lower, upper = jnp.where(moves, lower, rest), jnp.where(moves, upper, rest)
     if isinstance(model.penalty, ElasticNet):
-        return Elastic(lower, upper, with_intercept(l1 * charged, 0), with_intercept(l2 * charged, 0))
+        plain = not (model.penalty.has_l2 or model.bounded)
+        return Elastic(lower, upper, with_intercept(l1 * charged, 0), with_intercept(l2 * charged, 0), plain)
     return General(lower, upper, model.penalty, with_intercept(charged, False))
 
 
@@ -138,7 +139,7 @@ def _null_from_rows(risk: RowRisk, zero: Point, size: Point, model: Model) -> tu
         eta = risk.predictor(zero)
     reach = jnp.sqrt(jnp.sum(risk.weights * (eta**2).T))
     intercept = (
-        _fit_intercept(risk, eta) if model.intercept and not risk.loss.shift_invariant else jnp.zeros_like(zero[0])
+        fit_intercept(risk, eta) if model.intercept and not risk.loss.shift_invariant else jnp.zeros_like(zero[0])
     )
     eta = eta + intercept[None]
     slope, curve = risk.slopes(eta)
@@ -157,7 +158,7 @@ def _gauge(size: Point, gradient: Point, curvature: Scalar, residual: Scalar, re
     return Gauge(size, jnp.max(jnp.abs(gradient) / size), curvature, summing * residual + 4 * curvature * reach)
 
 
-def _fit_intercept(risk: RowRisk, eta: Float[Array, "n ..."]) -> Float[Array, "..."]:
+def fit_intercept(risk: RowRisk, eta: Float[Array, "n ..."]) -> Float[Array, "..."]:
     """The best constant to add to eta: Newton's method, within a radius that doubles while the loss keeps falling."""
 
     def total(intercept: Array) -> Scalar:
@@ -179,5 +180,5 @@ def _fit_intercept(risk: RowRisk, eta: Float[Array, "n ..."]) -> Float[Array, ".
         return jnp.where(better, intercept + step, intercept), radius, done, count + 1
 
     first = -jnp.tensordot(risk.weights, eta, 1).ravel()
-    start = (first, jnp.ones((), eta.dtype), jnp.zeros((), bool), jnp.zeros((), jnp.int32))
+    start: tuple[Array, ...] = (first, jnp.ones((), eta.dtype), jnp.zeros((), bool), jnp.zeros((), jnp.int32))
     return lax.while_loop(lambda s: ~s[2] & (s[3] < 200), improve, start)[0].reshape(eta.shape[1:])

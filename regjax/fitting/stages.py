@@ -9,6 +9,8 @@ import dataclasses
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from regjax.arguments import frozen, is_traced
@@ -31,7 +33,7 @@ ENTRIES_BETWEEN_PAUSES = 1.5e9
 def solve(
     task: Task,
     setup: Setup,
-    lams: Float[Array, "L"],
+    lams: Float[Array | np.ndarray, "L"],
     spectrum: Spectrum | None = None,
     start: Point | None = None,
     budget: int | None = None,
@@ -96,7 +98,7 @@ def _extend(
 ) -> tuple[Trail, tuple[Any] | None, Array, Array | None]:
     """The longer trail, the state to go on from, whether the path is done, and whether this stage has only paused."""
     problem, trail = setup.problem(sample), _opened(setup, start, trail, len(lams))
-    state, stuck = None if held is None else held[0], False
+    state, stuck = None if held is None else held[0], jnp.zeros((), bool)
     if stage.spectrum is not None:
         trail = spectral_walk(problem, stage.solver, lams, trail, limits, stage.spectrum)
     elif stage.capacity is not None:

@@ -34,8 +34,10 @@ def certify(
     A dual point must be orthogonal to every unpenalised column. One Newton step on those columns makes it so, and
     shrinking it towards zero then satisfies the penalised ones.
     """
-    loose = (~regulariser.penalised | (lam == 0)) & regulariser.interior(x)
+    unpenalised = ~regulariser.penalised | (lam == 0)
+    loose = unpenalised & regulariser.interior(x)
     if free == 1 and x.ndim == 1:
+        loose = (jnp.arange(len(x)) == 0) & loose[0]
         step = jnp.where(loose[:1], intercept_step(risk, x), 0)
     else:
         step = free_step(risk, gauge, x, loose, min(free, MAX_FACTORISED))
@@ -45,8 +47,9 @@ def certify(
     objective = value + regulariser.smooth(x, lam) + regulariser.nonsmooth(x, lam)
     gap = jnp.full((), jnp.nan, x.dtype)
     if isinstance(regulariser, Elastic):
-        unpenalised = ~regulariser.penalised | (lam == 0)
-        gradient = jnp.where(unpenalised & (jnp.abs(gradient) <= 1e3 * gauge.floor(x)), 0, gradient)
+        # The intercept's step is exact. A step on several columns counts only where it has reached rounding.
+        levelled = loose if len(step) == 1 else unpenalised & (jnp.abs(gradient) <= 1e3 * gauge.floor(x))
+        gradient = jnp.where(levelled, 0, gradient)
         shrink, slack = penalty_slack(regulariser, x, -gradient, lam, value)
         # The dual point 0 is always feasible, and its gap is the objective.
         gap = jnp.clip(loss_slack(shrink) + slack, 0, jnp.maximum(objective, 0))
@@ -57,10 +60,8 @@ def intercept_step(risk: Risk, x: Point) -> Scalar:
     """Newton's step on the intercept alone."""
     if not isinstance(risk, RowRisk):
         return -risk.value_and_grad(x)[1][0]
-    eta = risk.predictor(x)
-    slope, curve = risk.slopes(eta)
-    curvature = jnp.sum(curve(jnp.ones_like(eta)))
-    return jnp.where(curvature > 0, -jnp.sum(slope) / curvature, 0)
+    slope, curvature = (jnp.sum(rows) for rows in risk.slope_and_bend(x))
+    return jnp.where(curvature > 0, -slope / curvature, 0)
 
 
 def free_step(risk: Risk, gauge: Gauge, x: Point, on: Mask, capacity: int) -> Point:
@@ -78,12 +79,17 @@ def runs_away(risk: Risk, step: Point) -> Bool[Array, ""]:
     """
     if not isinstance(risk, RowRisk) or not risk.loss.can_separate:
         return jnp.zeros((), bool)
-    return jnp.any((jnp.abs(risk.shift(step)).T > 0.5) & (risk.weights > 0))
+    if len(step) == 1:
+        return jnp.abs(step[0]) > 0.5
+    return jnp.any((jnp.abs(risk.design.times(step)).T > 0.5) & (risk.weights > 0))
 
 
 def penalty_slack(penalty: Elastic, x: Point, pull: Point, lam: Scalar, loss: Scalar) -> tuple[Scalar, Scalar]:
     """How far to shrink a dual point whose product with X is −`pull`, and the penalty's share of the gap then."""
     l1, l2 = lam * penalty.l1, lam * penalty.l2
+    if penalty.plain:
+        shrink = 1 / jnp.max(jnp.where(pull == 0, 0, jnp.abs(pull) / l1), initial=1)
+        return shrink, lam * jnp.abs(x).ravel() @ penalty.l1.ravel() - shrink * jnp.sum(pull * x)
     end = jnp.where(pull > 0, penalty.upper, penalty.lower)
 
     def slack(pull: Point) -> Scalar:  # penalty(x) + conjugate(pull) − pull·x

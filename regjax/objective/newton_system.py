@@ -56,5 +56,5 @@ def conjugate_gradients(product: Operator, precondition: Operator, target: Point
 
     search = precondition(target)
     first = jnp.sum(target * search)
-    start = (jnp.zeros_like(target), target, search, first, jnp.zeros((), int))
+    start: tuple[Array, ...] = (jnp.zeros_like(target), target, search, first, jnp.zeros((), int))
     return lax.while_loop(lambda s: (s[3] > epsilon() ** 1.2 * first) & (s[4] < max_steps), step, start)[0]

@@ -89,5 +89,5 @@ class Problem(eqx.Module):
     def take(self, index: Int[Array, "k"]) -> "Problem":
         """The problem over some coordinates, with the others held at zero."""
         assert isinstance(self.regulariser, Elastic)
-        parts = {"risk": self.risk.take(index), "regulariser": self.regulariser.take(index)}
-        return dataclasses.replace(self, start=self.start[index], gauge=self.gauge.take(index), **parts)
+        risk, regulariser, gauge = self.risk.take(index), self.regulariser.take(index), self.gauge.take(index)
+        return dataclasses.replace(self, risk=risk, regulariser=regulariser, start=self.start[index], gauge=gauge)

@@ -59,6 +59,8 @@ class Elastic(Regulariser):
 
     l1: Point
     l2: Point
+    plain: bool = eqx.field(static=True, default=False)
+    """Whether it is known to be a lasso with no bounds, whose duality gap takes a few passes fewer."""
 
     @property
     def penalised(self) -> Mask:
@@ -69,7 +71,7 @@ class Elastic(Regulariser):
         return jnp.all((self.lower <= self.upper) & (self.l1 >= 0) & (self.l2 >= 0))
 
     def smooth(self, x: Point, lam: Scalar) -> Scalar:
-        return lam * elastic_value(x, 0, self.l2)
+        return jnp.zeros((), x.dtype) if self.plain else lam * jnp.sum(self.l2 * x**2) / 2
 
     def nonsmooth(self, x: Point, lam: Scalar) -> Scalar:
         return lam * elastic_value(x, self.l1, 0)
@@ -94,7 +96,7 @@ class Elastic(Regulariser):
         return jnp.max(pull / jnp.where(pull > 0, resistance, 1))
 
     def take(self, index: Int[Array, "k"]) -> "Elastic":
-        return Elastic(self.lower[index], self.upper[index], self.l1[index], self.l2[index])
+        return Elastic(self.lower[index], self.upper[index], self.l1[index], self.l2[index], self.plain)
 
 
 class General(Regulariser):

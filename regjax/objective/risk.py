@@ -40,7 +40,7 @@ class Risk(eqx.Module):
 
     @abc.abstractmethod
     def dual(self, x: Point, step: Point) -> tuple[Point, Callable[[Array], Scalar]]:
-        """A dual point: the loss's slopes at x, moved to first order by `step`.
+        """A dual point: the loss's slopes at x, moved to first order by `step`, which may be the intercept's alone.
 
         Returns Xᵀ of it, and the loss's share of the duality gap as a function of how far it is shrunk.
         """
@@ -58,10 +58,6 @@ class RowRisk(Risk):
     def predictor(self, x: Point) -> Float[Array, "n ..."]:
         eta = self.design.times(x)
         return eta if self.offset is None else eta + self.offset
-
-    def shift(self, step: Point) -> Float[Array, "n ..."]:
-        """What a step adds to the predictor. One of a single entry moves the intercept alone, with no pass over X."""
-        return self.design.times(step) if len(step) > 1 else jnp.broadcast_to(step, (len(self.y), *step.shape[1:]))
 
     def total(self, eta: Float[Array, "n ..."]) -> Scalar:
         if not self.loss.quadratic:
@@ -88,6 +84,12 @@ class RowRisk(Risk):
         """The gradient in the linear predictor, and the product with its Hessian."""
         return jax.linearize(jax.grad(self.total), eta)
 
+    def slope_and_bend(self, x: Point) -> tuple[Float[Array, "n ..."], Float[Array, "n ..."]]:
+        """The gradient in the linear predictor, and its change with the intercept."""
+        eta = self.predictor(x)
+        # The barrier stops XLA from computing the exponentials again for each use.
+        return lax.optimization_barrier(jax.jvp(jax.grad(self.total), (eta,), (jnp.ones_like(eta),)))
+
     def hessian(self, x: Point, index: Int[Array, "k"] | None = None) -> Float[Array, "m m"]:
         eta, columns = self.predictor(x), self.design.columns(index)
         curve = self.slopes(eta)[1]
@@ -110,15 +112,19 @@ class RowRisk(Risk):
 
     def dual(self, x: Point, step: Point) -> tuple[Point, Callable[[Array], Scalar]]:
         eta = self.predictor(x)
-        slope, curve = self.slopes(eta)
-        slope += curve(self.shift(step))
+        if len(step) == 1:  # the intercept alone, which needs no pass over X
+            slope, bend = self.slope_and_bend(x)
+            slope += bend * step[0]
+        else:
+            slope, curve = self.slopes(eta)
+            slope += curve(self.design.times(step))
 
         def slack(shrink: Array) -> Scalar:
-            counted = self.weights > 0
-            conjugate = self.loss.conjugate(self.y, (shrink * slope.T / jnp.where(counted, self.weights, 1)).T)
+            rate = (shrink * slope.T * jnp.where(self.weights > 0, 1 / self.weights, 0)).T
+            conjugate = self.loss.conjugate(self.y, rate)
             if conjugate is None:
                 return jnp.full((), jnp.nan, x.dtype)
-            return self.total(eta) + matmul(conjugate, self.weights) - shrink * jnp.sum(slope * eta)
+            return self.total(eta) + matmul(conjugate - (rate * eta).reshape(len(eta), -1).sum(axis=1), self.weights)
 
         return self.design.transposed_times(slope), slack
 

@@ -18,8 +18,8 @@ class Units(eqx.Module):
 
     def split(self, x: Point) -> tuple[Float[Array, "p ..."], Float[Array, "..."]]:
         coef = (x[1:].T / self.scale).T
-        return coef, x[0] + self.level - matmul(self.origin + self.centre, coef)
+        return coef, x[0] + self.level - matmul(coef.T, self.origin + self.centre)
 
     def join(self, coef: Float[Array, "p ..."], intercept: Float[Array, "..."]) -> Point:
-        head = intercept - self.level + matmul(self.origin + self.centre, coef)
+        head = intercept - self.level + matmul(coef.T, self.origin + self.centre)
         return jnp.concatenate([head[None], (coef.T * self.scale).T])

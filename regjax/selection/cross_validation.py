@@ -71,7 +71,7 @@ def validate(task: Task, lams: Any, folds: Folds, score: Score, keep_predictions
         lams = default_grid(task, set_up(task.sample, task.model, uses_gram(task, lams), products[-1]), None)
         lams = lams if is_traced(lams) else np.asarray(lams, float)
 
-    def hold_out(item: tuple[Array, Array | None, Array | None]) -> tuple[Array, ...]:
+    def hold_out(item: tuple[Array, Array | None, Array | None]) -> tuple[Any, ...]:
         held, trained, products = item
         fold = reweighted(task, _training_weights(task.sample.row_weights, held, trained))
         solved = run(fold, lams, products)

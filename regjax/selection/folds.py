@@ -58,7 +58,7 @@ def read_folds(folds: Any, groups: Any, key: Any, X: Any, task: Task) -> Folds:
     elif groups is not None:
         raise ValueError("groups needs folds to be a count or a splitter, since one label per row already fixes them")
     else:
-        names, codes = _labels("folds", folds, n)
+        names, codes = read_labels("folds", folds, n)
         labels, held = names.tolist(), _gather(rows, codes[rows], len(names))
 
     used = [k for k, test in enumerate(held) if len(test)]
@@ -78,14 +78,14 @@ def _deal(count: Any, groups: Any, random: np.random.Generator, task: Task, rows
     if groups is None:
         rows, units, kind = shuffled(task, rows, random), np.arange(len(rows)), "rows"
     else:
-        distinct, units = np.unique(_labels("groups", groups, len(task.y))[1][rows], return_inverse=True)
+        distinct, units = np.unique(read_labels("groups", groups, len(task.y))[1][rows], return_inverse=True)
         units, kind = random.permutation(len(distinct))[units], "groups"
     if count > units.max() + 1:
         raise ValueError(f"folds is {count}, but there are only {units.max() + 1} {kind} to hold out")
     return list(range(count)), _gather(rows, units % count, int(count))
 
 
-def _labels(name: str, labels: Any, n: int) -> tuple[np.ndarray, Int[np.ndarray, "n"]]:
+def read_labels(name: str, labels: Any, n: int) -> tuple[np.ndarray, Int[np.ndarray, "n"]]:
     labels = np.asarray(labels)
     if labels.shape != (n,):
         raise ValueError(f"{name} must have one label for each of X's {n} rows, but has shape {labels.shape}")

@@ -15,7 +15,7 @@ from regjax.fitting.sample import read_offset, read_target, read_weights
 from regjax.fitting.scores import Score, Scorer, read_score
 from regjax.losses import Loss
 from regjax.precision import compiled
-from regjax.selection.folds import _labels, generator
+from regjax.selection.folds import generator, read_labels
 
 RESAMPLES = 400
 
@@ -100,7 +100,7 @@ class SealedRows:
             raise ValueError(f"transform must keep the rows, but turned {len(rows)} into {len(eta)}")
         y = read_target(y, len(rows), fit.loss, fit.schema.classes)[0]
         weights = np.ones(len(rows)) if weights is None else read_weights(weights, len(rows))
-        units = np.arange(len(rows)) if groups is None else _labels("groups", groups, len(rows))[1]
+        units = np.arange(len(rows)) if groups is None else read_labels("groups", groups, len(rows))[1]
         found = [
             FinalScore(one.name, *_estimate(one, fit.loss, y, eta, weights, units), len(rows), len(self._results) + 1)
             for one in scorers
@@ -142,10 +142,10 @@ def hold_out(
     if offset is not None:
         offset = read_offset(offset, (n, *np.shape(offset)[1:]))
 
-    units = np.arange(n) if groups is None else _labels("groups", groups, n)[1]
+    units = np.arange(n) if groups is None else read_labels("groups", groups, n)[1]
     classes = np.zeros(n, int)
     if stratify is not False and np.size(y) == n:
-        classes = _labels("y", np.reshape(np.asarray(y), n), n)[1]
+        classes = read_labels("y", np.reshape(np.asarray(y), n), n)[1]
         classes *= bool(stratify) or len(np.unique(classes[counted])) == 2
     strata = np.full(units.max() + 1, -1)
     np.maximum.at(strata, units[counted], classes[counted])

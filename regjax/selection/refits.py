@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from regjax.arguments import frozen, is_traced
 from regjax.fitting.model import Task
@@ -18,7 +18,7 @@ from regjax.progress import Progress
 SPARE_BYTES = 2**29
 
 
-def reweighted(task: Task, weights: Float[Array, "n"]) -> Task:
+def reweighted(task: Task, weights: Float[Any, "n"]) -> Task:
     """The task under other weights. A subset is a weight of zero on the other rows, so shapes never change."""
     return dataclasses.replace(task, sample=dataclasses.replace(task.sample, weights=weights))
 

@@ -20,7 +20,7 @@ from regjax.fitting.scores import Score, Scorer, read_score
 from regjax.penalties import ElasticNet, Penalty
 from regjax.progress import Progress
 from regjax.selection.cross_validation import validate
-from regjax.selection.folds import Folds, _labels, read_folds
+from regjax.selection.folds import Folds, read_folds, read_labels
 from regjax.selection.nesting import inner_folds, require_concrete
 from regjax.selection.refits import each
 from regjax.selection.strengths import Strengths, Trial
@@ -166,7 +166,7 @@ def _read_owners(by: Any, task: Task) -> tuple[tuple[Any, ...], Int[np.ndarray, 
     count = columns.owners[-1] + 1
     if np.shape(by) not in ((count,), (columns.count,)):
         raise ValueError(f'by must be None, "column", or one label for each of X\'s {count} columns, but is {by!r}')
-    labels, owners = _labels("by", by, len(by))
+    labels, owners = read_labels("by", by, len(by))
     return tuple(labels.tolist()), owners if len(by) == columns.count else owners[columns.owners]
 
 

@@ -84,7 +84,7 @@ class Newton(Solver):
         violation = jnp.max(jnp.abs(penalty.descent(x, gradient, lam)))
         margin = jnp.maximum(0.5 * floor, jnp.minimum(1e-7 * lam * penalty.l1, 1e-3 * violation))
         flat = jax.tree.map(jnp.ravel, (penalty, x, gradient, margin))
-        tableau, target, expected, used = pivot_to_optimum(tableau, flat[0], lam, *flat[1:], state.rounds)
+        tableau, target, expected, used = pivot_to_optimum(tableau, lam, state.rounds, *flat)
         target, expected = target.reshape(x.shape), expected.reshape(x.shape)
 
         price = lam * penalty.l1 * (jnp.abs(target) - jnp.abs(x))

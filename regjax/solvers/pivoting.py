@@ -23,7 +23,7 @@ class _Search(NamedTuple):
 
 
 def pivot_to_optimum(
-    tableau: Tableau, penalty: Elastic, lam: Scalar, x: Vector, gradient: Vector, margin: Vector, rounds: Array
+    tableau: Tableau, lam: Scalar, rounds: Array, penalty: Elastic, x: Vector, gradient: Vector, margin: Vector
 ) -> tuple[Tableau, Vector, Vector, Array]:
     """The tableau, point and gradient at the minimum of the quadratic that has this gradient at x, and the
     number of rounds taken. After `rounds` of them it stops where it has got to.
