@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, Int
 
 from regjax.fitting.leverage import row_risk
@@ -57,19 +58,25 @@ class Screen:
 
     def pulls(self, attempts: list[Attempt]) -> Float[np.ndarray, "B p"]:
         """Each column's greatest pull along each attempt's path."""
-        parts, owners = [], []
+        parts, owners, n = [], [], len(self.slopes)
         for b, attempt in enumerate(attempts):
             points = np.asarray(attempt.solved.trail.points)[: int(attempt.solved.trail.reached)]
             # Of the strengths that share the first fit, a column would enter at the least if at any.
             first = max(int(np.cumprod((points == points[0]).all(axis=1)).sum()) - 1, 0)
             for start in range(first, len(points), STRENGTHS):
-                slopes, allowance = jax.device_get(_slopes_along(self.setup, attempt, start, len(self.slopes)))
+                slopes, allowance = jax.device_get(_slopes_along(self.setup, attempt, start, n))
                 parts += list(zip(slopes, allowance, strict=True))[: len(points) - start]
             owners += [b] * (len(points) - first)
         pulls = np.zeros((len(attempts), len(self.unit)), np.float32)
+        memory = np.zeros(VECTORS * n + 16, np.float32)
         for start in range(0, len(parts), VECTORS):
             block = parts[start : start + VECTORS]
-            slopes, allowance = map(np.stack, zip(*block + block[-1:] * (VECTORS - len(block)), strict=True))
+            count = VECTORS if 2 * len(block) > VECTORS else VECTORS // 2
+            # JAX adopts a buffer that is aligned to 64 bytes, and would copy any other.
+            slopes = memory[-memory.ctypes.data % 64 // 4 :][: count * n].reshape(count, n)
+            allowance = np.zeros(count, np.float32)
+            for i, part in enumerate(block):
+                slopes[i], allowance[i] = part
             found = np.asarray(_pulls(self.setup, self.unit, slopes, allowance))
             owner = np.array(owners[start : start + VECTORS])
             for b in np.unique(owner).tolist():
@@ -119,7 +126,8 @@ def _shares(weights: Float[Array, "n"], subsets: Int[Array, "B m"]) -> Float[Arr
 
 def _product(left: Float[Array, "a n"], unit: Float[Array, "p n"]) -> Float[Array, "a p"]:
     # A CPU keeps every digit of single precision. An accelerator would round to fewer than ROUNDING allows for.
-    return jnp.matmul(unit, left.T, precision=None if jax.default_backend() == "cpu" else "highest").T
+    product = jnp.matmul(unit, left.T, precision=None if jax.default_backend() == "cpu" else "highest")
+    return lax.optimization_barrier(product).T  # or XLA swaps the operands, which is slower
 
 
 @jax.jit
@@ -132,8 +140,13 @@ def _prices(sample: Sample, model: Model, setup: Setup, unit: Array, subsets: Ar
     deviation = jnp.sqrt(jnp.maximum((1 - 3 * ROUNDING) * square - mean**2, 0))
     price = penalty.l1[1:] * jnp.where(model.standardize, deviation, 1 / size)
     # A rare level is absent from many subsets, where no allowance for rounding must keep it in doubt.
-    varies = jnp.sign(shares) @ (sample.X.values != 0).astype(jnp.float32) > 0
-    moves = (penalty.lower < penalty.upper)[1:] & (varies | ((sample.origin != 0) & (not model.intercept)))
+    moves = (penalty.lower < penalty.upper)[1:]
+    varies = lax.cond(
+        jnp.any(moves & (deviation == 0)),
+        lambda: jnp.sign(shares) @ (sample.X.values != 0).astype(jnp.float32) > 0,
+        lambda: jnp.ones(price.shape, bool),
+    )
+    moves &= varies | ((sample.origin != 0) & (not model.intercept))
     return jnp.where(moves, price, jnp.inf).astype(jnp.float32)
 
 
