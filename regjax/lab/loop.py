@@ -1,9 +1,11 @@
 """The compiled loop of `minimize`: stepping, freezing a run that has gone non-finite, and recording."""
 
+import math
 from collections.abc import Callable
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -74,9 +76,17 @@ def iterate(
     def going(carry: _Carry) -> Bool[Array, ""]:
         return carry.sound & ~carry.stopped & (carry.latest.steps < steps)
 
+    def leap(length: int, carry: _Carry) -> _Carry:
+        """Steps with no checks, undone if they end non-finite. The checked steps that follow then find the place."""
+        ahead = lax.fori_loop(0, length, lambda _, now: advance(now), carry)
+        return choose(keep(ahead).sound, ahead, carry)
+
     def repeat(times: int, carry: _Carry) -> _Carry:
         if tol is None:  # a fixed count, so that the run can be differentiated in reverse
-            return lax.fori_loop(0, times, lambda _, now: advance(keep(now)), carry)
+            length = math.isqrt(times) if times >= 100 else times
+            if leaps := times // length - 1:
+                carry = lax.fori_loop(0, leaps, lambda _, now: leap(length, now), carry)
+            return lax.fori_loop(0, times - leaps * length, lambda _, now: advance(keep(now)), carry)
         until = carry.latest.steps + times
         return lax.while_loop(
             lambda now: going(now) & (now.latest.steps < until), lambda now: advance(keep(now)), carry
@@ -137,8 +147,12 @@ def iterate_in_full(problem: Any, x: PyTree, solver: Solver, steps: int) -> Outc
 
 
 def _step(problem: Any, solver: Solver, x: PyTree, state: PyTree) -> tuple[PyTree, PyTree, ScalarLike]:
-    (new, state), passes = counted(lambda: solver.step(problem, x, state))
-    return jax.tree.map(lambda now, old: now.astype(old.dtype), new, x), state, passes
+    (new, after), passes = counted(lambda: solver.step(problem, x, state))
+    try:
+        chex.assert_trees_all_equal_shapes(*jax.eval_shape(lambda: ((new, after), (x, state))))
+    except (AssertionError, ValueError) as error:
+        raise ValueError(f"{type(solver).__name__}.step must keep the shapes of x and its state. {error}") from None
+    return jax.tree.map(lambda now, old: now.astype(old.dtype), new, x), after, passes
 
 
 def _filled(history: PyTree, first: ScalarLike, row: PyTree) -> PyTree:

@@ -155,3 +155,23 @@ def test_a_variable_that_the_cost_reads_is_never_stale():
 def test_a_bad_argument_is_named(change, message):
     with pytest.raises(ValueError, match=message):
         rj.minimize(**{"f": bowl, "x0": 0.0, "solver": GradientDescent(0.1), "steps": 3, **change})
+
+
+@pytest.mark.parametrize("step", [0.25, 1.9, 30.0])
+def test_a_run_ends_at_the_same_iterate_however_little_is_recorded(step):
+    solver = rj.solvers.GradientDescent(step)
+    whole, ends = (rj.minimize(lambda w: (w - 3) ** 2, 0.0, solver, 450, every=every) for every in (1, None))
+    assert (ends.x, ends.steps, ends.diverged) == (whole.x, whole.steps, step > 1)
+    assert (ends.steps < 450) == (step > 1)
+
+
+def test_a_step_that_changes_a_shape_is_named():
+    class Widening(rj.Solver):
+        def init(self, problem, x):
+            return 0.0
+
+        def step(self, problem, x, state):
+            return x[:, None] - x, state
+
+    with pytest.raises(ValueError, match=r"Widening\.step must keep the shapes"):
+        rj.minimize(lambda w: (w**2).sum(), np.ones(2), Widening(), 3)
