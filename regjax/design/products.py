@@ -1,5 +1,6 @@
-"""Weighted cross products of [1, X, y], from which the squared loss needs no more passes over the rows."""
+"""Weighted Gram matrices, built a chunk of rows at a time."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import jax.numpy as jnp
@@ -9,8 +10,13 @@ from jaxtyping import Array, Float, Int
 from regjax.design.base import Design
 from regjax.precision import matmul
 
-CHUNK_ENTRIES = 2**19
+CHUNK_ENTRIES = 2**18
 PANEL = 128
+
+
+def weighted_gram(columns: Float[Array, "k n"], weights: Float[Array, "n"]) -> Float[Array, "k k"]:
+    """columns·diag(weights)·columnsᵀ."""
+    return _in_chunks(lambda start, size: lax.dynamic_slice_in_dim(columns, start, size, 1), len(columns), weights)
 
 
 def cross_products(
@@ -19,22 +25,32 @@ def cross_products(
     """Σ weightᵢ·aᵢaᵢᵀ for aᵢ = (1, xᵢ, yᵢ), over all rows or those listed. A row number of n is padding."""
     n, p = design.shape
     rows = jnp.arange(n) if rows is None else rows
-    # A chunk is scaled and multiplied while it is in cache, so X is read once and never copied whole.
-    chunks = -(-len(rows) // max(CHUNK_ENTRIES // (p + 2), 1024))
-    size = -(-len(rows) // chunks)
-    rows = jnp.pad(rows, (0, chunks * size - len(rows)), constant_values=n).reshape(chunks, size)
-    panels = min(max(round(p / PANEL), 1), 6)
-    edges = [(p + 2) * i // panels for i in range(panels + 1)]
+    real = jnp.minimum(rows, n - 1)
 
-    def add(sums: list[Array], index: Int[Array, "c"]) -> tuple[list[Array], None]:
-        real = jnp.minimum(index, n - 1)
-        block = jnp.concatenate([jnp.ones((1, size), y.dtype), design.rows(real).columns(), y[real][None]])
-        weighted = block * jnp.where(index < n, weights[real], 0)
+    def chunk(start: Array, size: int) -> Array:
+        index = lax.dynamic_slice_in_dim(real, start, size)
+        return jnp.concatenate([jnp.ones((1, size), y.dtype), design.rows(index).columns(), y[index][None]])
+
+    return _in_chunks(chunk, p + 2, jnp.where(rows < n, weights[real], 0))
+
+
+def _in_chunks(chunk: Callable[[Array, int], Array], width: int, weights: Float[Array, "n"]) -> Float[Array, "k k"]:
+    """Each chunk is scaled and multiplied while it is in cache, so X is read once and never copied whole."""
+    n = len(weights)
+    count = -(-n // max(CHUNK_ENTRIES // width, 1024))
+    size = -(-n // count)
+    panels = min(max(round(width / PANEL), 1), 4)
+    edges = list(pairwise(width * i // panels for i in range(panels + 1)))
+
+    def add(i: Array, sums: list[Array]) -> list[Array]:
+        start = jnp.minimum(i * size, n - size)  # the last chunk overlaps the one before
+        block, new = chunk(start, size), start + jnp.arange(size) >= i * size
+        weighted = block * jnp.where(new, lax.dynamic_slice_in_dim(weights, start, size), 0)
         # XLA does not use a Gram matrix's symmetry, so each panel stops at the diagonal.
-        parts = zip(sums, edges, edges[1:], strict=False)
-        return [total + matmul(weighted[low:high], block[:high].T) for total, low, high in parts], None
+        return [
+            total + matmul(weighted[low:high], block[:high].T) for total, (low, high) in zip(sums, edges, strict=True)
+        ]
 
-    zeros = [jnp.zeros((high - low, high), y.dtype) for low, high in pairwise(edges)]
-    sums = lax.scan(add, zeros, rows)[0]
-    lower = jnp.concatenate([jnp.pad(total, ((0, 0), (0, p + 2 - total.shape[1]))) for total in sums])
-    return jnp.where(jnp.tri(p + 2, dtype=bool), lower, lower.T)
+    sums = lax.fori_loop(0, count, add, [jnp.zeros((high - low, high), weights.dtype) for low, high in edges])
+    lower = jnp.concatenate([jnp.pad(total, ((0, 0), (0, width - total.shape[1]))) for total in sums])
+    return jnp.where(jnp.tri(width, dtype=bool), lower, lower.T)

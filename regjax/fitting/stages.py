@@ -18,7 +18,7 @@ from regjax.fitting.model import Task
 from regjax.fitting.route import Stage, route
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
-from regjax.objective.risk import GramRisk, Point
+from regjax.objective.risk import GramRisk, Point, Risk
 from regjax.precision import compiled
 from regjax.progress import Progress
 from regjax.solvers.newton import Newton
@@ -26,7 +26,7 @@ from regjax.solvers.spectral import Spectrum, spectral_walk
 from regjax.solvers.walk import Limits, Trail, first_state, walk
 from regjax.solvers.working_set import crowded, first_promise, screened_walk
 
-ENTRIES_BETWEEN_PAUSES = 1.5e9
+ENTRIES_BETWEEN_PAUSES = 5e8
 """How many entries of X a stage reads between pauses: a few tenths of a second."""
 
 
@@ -52,17 +52,15 @@ def solve(
     fuel = int(ENTRIES_BETWEEN_PAUSES // (entries + 50_000)) + 1
     for stage in route(task.model, solver, len(sample.y), setup.shell.start.shape, spectrum, traced):
         limits = Limits(tol, stage.solver.max_steps if max_steps is None else max_steps, until or len(lams), budget)
-        brief = isinstance(stage.solver, Newton) and (len(lams) + 10 < fuel or stage.spectrum is not None)
+        brief = isinstance(stage.solver, Newton) and (len(lams) + 30 < 3 * fuel or stage.spectrum is not None)
         if traced or brief:
-            trail, _, done, _ = _extend(sample, setup, stage, lams, start, trail, limits, None)
+            trail, _, done, _ = _extend(sample, setup, stage, lams, start, trail, limits)
         else:
-            trail, state = _begin(sample, setup, stage, lams, start, trail)
+            trail, held, laid = _begin(sample, setup, stage, lams, start, trail)
+            limits, paused = limits._replace(fuel=fuel), True
             with Progress("fitting", len(lams)) as progress:
-                paused = True
                 while paused:
-                    trail, state, done, paused = _extend(
-                        sample, setup, stage, lams, None, trail, limits._replace(fuel=fuel), state
-                    )
+                    trail, held, done, paused = _extend(sample, setup, stage, lams, None, trail, limits, held, laid)
                     progress.report(int(jax.block_until_ready(trail.reached)))
         if not is_traced(done) and done:
             break
@@ -78,11 +76,13 @@ def _opened(setup: Setup, start: Point | None, trail: Trail | None, length: int)
 @compiled
 def _begin(
     sample: Sample, setup: Setup, stage: Stage, lams: Float[Array, "L"], start: Point | None, trail: Trail | None
-) -> tuple[Trail, Any]:
+) -> tuple[Trail, tuple[Any], Risk | None]:
+    """The trail and state that a stage which pauses starts from, and the risk, if it has to be laid out anew."""
     problem, trail = setup.problem(sample), _opened(setup, start, trail, len(lams))
-    if stage.capacity is None:
-        return trail, (first_state(problem, stage.solver, lams, trail),)
-    return trail, (first_promise(problem, lams, trail),)
+    if stage.capacity is not None:
+        return trail, (first_promise(problem, lams, trail),), None
+    laid = problem.risk.take() if isinstance(stage.solver, Newton) else None
+    return trail, (first_state(problem, stage.solver, lams, trail),), laid
 
 
 @compiled
@@ -94,7 +94,8 @@ def _extend(
     start: Point | None,
     trail: Trail | None,
     limits: Limits,
-    held: tuple[Any] | None,
+    held: tuple[Any] | None = None,
+    laid: Risk | None = None,
 ) -> tuple[Trail, tuple[Any] | None, Array, Array | None]:
     """The longer trail, the state to go on from, whether the path is done, and whether this stage has only paused."""
     problem, trail = setup.problem(sample), _opened(setup, start, trail, len(lams))
@@ -106,7 +107,7 @@ def _extend(
         stuck = crowded(trail, stage.capacity)
     else:
         if isinstance(stage.solver, Newton):
-            problem = dataclasses.replace(problem, risk=problem.risk.take())
+            problem = dataclasses.replace(problem, risk=problem.risk.take() if laid is None else laid)
         trail, state = walk(problem, stage.solver, lams, trail, limits, state)
     done = (trail.reached == limits.until) | limits.over_budget(problem, trail)
     return (trail, None, done, None) if held is None else (trail, (state,), done, ~(done | stuck))

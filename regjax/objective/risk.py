@@ -10,6 +10,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from regjax.design import Block, Design
+from regjax.design.products import weighted_gram
 from regjax.losses import Loss
 from regjax.precision import matmul
 
@@ -93,9 +94,10 @@ class RowRisk(Risk):
     def hessian(self, x: Point, index: Int[Array, "k"] | None = None) -> Float[Array, "m m"]:
         eta, columns = self.predictor(x), self.design.columns(index)
         curve = self.slopes(eta)[1]
+        if x.ndim == 1 and self.loss.by_row:
+            return weighted_gram(columns, curve(jnp.ones_like(eta)))
         if x.ndim == 1:
-            curved = columns * curve(jnp.ones_like(eta)) if self.loss.by_row else jax.vmap(curve)(columns)
-            return matmul(curved, columns.T)
+            return matmul(jax.vmap(curve)(columns), columns.T)
         outputs = jnp.eye(x.shape[1], dtype=x.dtype)
         curved = jax.vmap(lambda column: jax.vmap(lambda unit: curve(jnp.outer(column, unit)))(outputs))(columns)
         size = len(columns) * len(outputs)

@@ -1,5 +1,6 @@
 """Coefficients and held-out scores against the strength, which falls from left to right as the model grows."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -92,7 +93,10 @@ class StrengthAxis:
         self.positive = self.lams[self.lams > 0] if self.lams[0] > 0 else np.ones(1)
         self.zero = self.positive[-1] / max(3.0, (self.positive[0] / self.positive[-1]) ** 0.1)
         self.places = np.where(self.lams > 0, self.lams, self.zero)
-        self.kept, self.df = np.asarray(path.nonzero)[self.order], np.asarray(path.df, float)[self.order]
+        self.kept, self.df = np.asarray(path.nonzero)[self.order], np.zeros(len(lams))
+        if np.ptp(self.kept) == 0:  # only then is df shown, and it can cost a factorisation for each strength
+            with contextlib.suppress(ValueError):
+                self.df = np.asarray(path.df, float)[self.order]
 
     def draw(self, ax: Axes, room: float) -> None:
         """Sets both horizontal axes, leaving the share `room` of the width free on the right."""
@@ -106,7 +110,7 @@ class StrengthAxis:
         self.tick(ax)
 
         # Ridge keeps every variable, and its size shows only in the effective number of parameters.
-        dense = np.ptp(self.kept) == 0 and np.all(np.isfinite(self.df)) and np.ptp(self.df) > 0
+        dense = np.ptp(self.df) > 0
         wanted = np.linspace(left, right, 8)
         nearest = np.abs(np.log10(self.places)[:, None] - wanted).argmin(axis=0)
         index = [int(nearest[0])]
@@ -143,4 +147,4 @@ class StrengthAxis:
             kept = self.kept[np.argmin(np.abs(self.lams - lam))]
             label = rf"$\lambda_\mathrm{{{name}}}$ = {lam:.3g} ({kept} kept)"
             lines.append(ax.axvline(lam or self.zero, color="0.15", ls=style, lw=1.2, label=label))
-        ax.legend(handles=lines, loc="best" if ax.containers else "upper left", fontsize=9, framealpha=0.9)
+        ax.legend(handles=lines, loc="best", fontsize=9, framealpha=0.9)
