@@ -2,11 +2,12 @@
 
 import abc
 
-import equinox as eqx
 from jaxtyping import Array, Float, Int
 
+from regjax.node import Node
 
-class Design(eqx.Module):
+
+class Design(Node):
     """A matrix of n rows and p columns, however it is stored."""
 
     @property

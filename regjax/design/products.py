@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from regjax.design.base import Design
 from regjax.precision import matmul
 
-CHUNK_ENTRIES = 2**18
+CHUNK = 1024
 PANEL = 128
 
 
@@ -37,7 +37,7 @@ def cross_products(
 def _in_chunks(chunk: Callable[[Array, int], Array], width: int, weights: Float[Array, "n"]) -> Float[Array, "k k"]:
     """Each chunk is scaled and multiplied while it is in cache, so X is read once and never copied whole."""
     n = len(weights)
-    count = -(-n // max(CHUNK_ENTRIES // width, 1024))
+    count = -(-n // CHUNK)
     size = -(-n // count)
     panels = min(max(round(width / PANEL), 1), 4)
     edges = list(pairwise(width * i // panels for i in range(panels + 1)))

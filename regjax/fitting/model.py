@@ -13,6 +13,7 @@ from regjax.arguments import as_floats, frozen, is_traced, require
 from regjax.fitting.columns import Columns
 from regjax.fitting.sample import Sample, read_sample, read_target
 from regjax.losses import Loss, Squared
+from regjax.node import Node
 from regjax.objective.certificate import DEFAULT_TOL
 from regjax.penalties import ElasticNet, Lasso, Penalty
 from regjax.solvers.base import Solver
@@ -46,7 +47,7 @@ class Keywords(TypedDict, total=False):
     """Where to start: an earlier fit, or coefficients."""
 
 
-class Model(eqx.Module):
+class Model(Node):
     """What is minimised, apart from the data and the strength."""
 
     loss: Loss
@@ -54,8 +55,8 @@ class Model(eqx.Module):
     standardize: Any
     lower: Any
     upper: Any
-    intercept: bool = eqx.field(static=True)
-    free: int = eqx.field(static=True)
+    intercept: bool = dataclasses.field(metadata={"static": True})
+    free: int = dataclasses.field(metadata={"static": True})
     """The most columns, the intercept's among them, that the penalty is known to leave alone."""
 
     @property

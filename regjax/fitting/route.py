@@ -1,17 +1,18 @@
 """Choosing the algorithms from a problem's shape and penalty."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Iterator
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
 
 from regjax.fitting.model import Model, Task
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
+from regjax.node import Node
 from regjax.objective.regulariser import Elastic
 from regjax.penalties import ElasticNet
 from regjax.precision import compiled
@@ -26,11 +27,11 @@ MAX_CAPACITY = 4096
 _NEWTON = Newton(reuse=True)
 
 
-class Stage(eqx.Module):
+class Stage(Node):
     """A solver, on all the columns, on working sets of `capacity` columns, or in the basis of a `spectrum`."""
 
     solver: Solver
-    capacity: int | None = eqx.field(static=True, default=None)
+    capacity: int | None = dataclasses.field(default=None, metadata={"static": True})
     spectrum: Spectrum | None = None
 
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,10 +11,11 @@ from regjax.arguments import as_floats, is_traced, require, require_finite
 from regjax.design import Dense
 from regjax.fitting.columns import Columns
 from regjax.losses import Loss
+from regjax.node import Node
 from regjax.precision import working_dtype
 
 
-class Sample(eqx.Module):
+class Sample(Node):
     """X − origin and y − level.
 
     Subtracting a typical row first, in float64, makes a constant column exactly zero and keeps a large mean from

@@ -12,6 +12,7 @@ from regjax.design import Standardised
 from regjax.design.products import cross_products
 from regjax.fitting.model import Model
 from regjax.fitting.sample import Sample
+from regjax.node import Node
 from regjax.objective.gauge import Gauge
 from regjax.objective.problem import Problem
 from regjax.objective.regulariser import Elastic, General, Regulariser
@@ -22,7 +23,7 @@ from regjax.penalties.elastic import by_column
 from regjax.precision import compiled, epsilon
 
 
-class Setup(eqx.Module):
+class Setup(Node):
     """A problem with X left out, because an array that a compiled function returns is a copy."""
 
     shell: Problem

@@ -1,9 +1,9 @@
 """Running a solver that works on coordinates, such as Newton, on a function of a pytree."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
@@ -22,7 +22,7 @@ from regjax.solvers.base import Solver
 class FunctionRisk(Risk):
     """A function of one vector, with its Hessian at the one point where a step will ask for it."""
 
-    function: Callable[[Point], Scalar] = eqx.field(static=True)
+    function: Callable[[Point], Scalar] = dataclasses.field(metadata={"static": True})
     matrix: Float[Array, "m m"]
 
     def value(self, x: Point) -> Scalar:

@@ -8,7 +8,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -29,7 +28,7 @@ class Marked(Design):
     """A design that marks each use of X."""
 
     base: Design
-    n: int = eqx.field(static=True)
+    n: int = dataclasses.field(metadata={"static": True})
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -2,16 +2,16 @@
 
 import dataclasses
 
-import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Int, ScalarLike
 
+from regjax.node import Node
 from regjax.objective.regulariser import Regulariser
 from regjax.objective.risk import Point, Scalar
 from regjax.precision import epsilon
 
 
-class Gauge(eqx.Module):
+class Gauge(Node):
     """The sizes of things at the model with only an intercept."""
 
     size: Point

@@ -1,13 +1,14 @@
 """The penalty and the bounds as one function of the working parameters."""
 
 import abc
+import dataclasses
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Int
 
+from regjax.node import Node
 from regjax.objective.risk import Point, Scalar
 from regjax.penalties import Penalty
 from regjax.penalties.elastic import elastic_prox, elastic_value
@@ -15,7 +16,7 @@ from regjax.penalties.elastic import elastic_prox, elastic_value
 Mask = Bool[Array, "1+p ..."]
 
 
-class Regulariser(eqx.Module):
+class Regulariser(Node):
     """A smooth part plus a nonsmooth part with a proximal map, inside the box from `lower` to `upper`."""
 
     lower: Point
@@ -59,7 +60,7 @@ class Elastic(Regulariser):
 
     l1: Point
     l2: Point
-    plain: bool = eqx.field(static=True, default=False)
+    plain: bool = dataclasses.field(default=False, metadata={"static": True})
     """Whether it is known to be a lasso with no bounds, whose duality gap takes a few passes fewer."""
 
     @property

@@ -3,7 +3,6 @@
 import abc
 from collections.abc import Callable
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -12,6 +11,7 @@ from jaxtyping import Array, Float, Int
 from regjax.design import Block, Design
 from regjax.design.products import weighted_gram
 from regjax.losses import Loss
+from regjax.node import Node
 from regjax.precision import matmul
 
 Point = Float[Array, "1+p ..."]
@@ -19,7 +19,7 @@ Point = Float[Array, "1+p ..."]
 Scalar = Float[Array, ""]
 
 
-class Risk(eqx.Module):
+class Risk(Node):
     """The weighted mean loss as a function of the parameters."""
 
     @abc.abstractmethod

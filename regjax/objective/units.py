@@ -1,14 +1,14 @@
 """The map between the user's coefficients and the working parameters."""
 
-import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from regjax.node import Node
 from regjax.objective.risk import Point
 from regjax.precision import matmul
 
 
-class Units(eqx.Module):
+class Units(Node):
     """Working parameters belong to the columns (X − origin − centre)/scale and the target y − level."""
 
     origin: Float[Array, "p"]
