@@ -12,8 +12,9 @@ from typing import Any
 import click
 import jax
 
-from regjax.cli.job import LOSSES, Settings, run
+from regjax.cli.job import run
 from regjax.cli.notes import Notes
+from regjax.cli.settings import LOSSES, Settings
 from regjax.fitting.summary import printable
 
 _MODEL_OPTIONS = [

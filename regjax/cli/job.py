@@ -1,10 +1,8 @@
 """The main job: cross-validate a table, print the model, and save its figures."""
 
-import dataclasses
 import json
 import warnings
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import click
 import numpy as np
@@ -13,47 +11,15 @@ from jaxtyping import Float
 from regjax.alerts import ConvergenceWarning, NotUniqueWarning
 from regjax.cli.notes import Notes
 from regjax.cli.report import as_record, as_text
+from regjax.cli.settings import LOSSES, Settings
 from regjax.fitting.columns import Columns, listed
 from regjax.fitting.summary import printable
-from regjax.losses import Logistic, Loss, Poisson, Squared
 from regjax.penalties import ElasticNet
 from regjax.selection.cross_validation import cross_validate
 from regjax.selection.curve import CrossValidation
 
 if TYPE_CHECKING:
     from regjax.cli.table import Table
-
-LOSSES: dict[str, Loss] = {"squared": Squared(), "logistic": Logistic(), "poisson": Poisson()}
-L1_RATIOS = {"lasso": 1.0, "ridge": 0.0, "elastic-net": 0.5}
-
-
-@dataclasses.dataclass
-class Settings:
-    """The options that say what to fit and how to show it."""
-
-    loss: str
-    penalty: str
-    l1_ratio: float
-    folds: int
-    score: str
-    rule: Literal["1se", "min"]
-    seed: int
-    output: Path
-    overwrite: bool
-    figures: bool
-    cache: bool
-    as_json: bool
-
-    def __post_init__(self) -> None:
-        self.penalty = self.penalty or ("lasso" if self.l1_ratio is None else "elastic-net")
-        if self.l1_ratio is None:
-            self.l1_ratio = L1_RATIOS[self.penalty]
-        elif self.penalty != "elastic-net":
-            raise click.UsageError(f"--l1-ratio belongs to --penalty elastic-net, and not to {self.penalty}")
-        if (self.loss, self.score) == ("squared", "deviance"):
-            self.score = "mse"  # the same number, under the name that people know
-        if self.score in ("auc", "misclassification") and not LOSSES[self.loss].classifies:
-            raise click.UsageError(f"--score {self.score} needs --loss logistic")
 
 
 def run(table: "Table", settings: Settings, notes: Notes) -> None:

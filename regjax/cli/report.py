@@ -11,7 +11,7 @@ from regjax.fitting.summary import coefficient_table, printable
 from regjax.selection.curve import CrossValidation
 
 if TYPE_CHECKING:
-    from regjax.cli.job import Settings
+    from regjax.cli.settings import Settings
     from regjax.cli.table import Table
 
 RULES = {"1se": "the largest within one standard error of the best score", "min": "the best score"}

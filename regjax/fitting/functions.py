@@ -66,7 +66,7 @@ def cost(coef: ArrayLike, b: ArrayLike, X: Any, y: Any, lam: ScalarLike, **model
 
     It is infinite outside the bounds. With `intercept=False`, `b` is ignored.
     """
-    task = read_task(X, y, model)
+    task = read_task(X, y, model, fitting=False)
     coef, b = as_floats("coef", coef), as_floats("b", b)
     outputs = task.model.loss.outputs(task.sample.y)
     if coef.shape != (shape := (task.schema.columns.count, *outputs)):
@@ -78,8 +78,9 @@ def cost(coef: ArrayLike, b: ArrayLike, X: Any, y: Any, lam: ScalarLike, **model
 
 @compiled
 def _cost(sample: Sample, model: Model, coef: Array, b: Array, lam: Array) -> Float[Array, ""]:
-    scale, constant = column_scales(model, *sample.X.moments(sample.row_weights / sample.row_weights.sum()))
-    risk = RowRisk(sample.X, model.loss, sample.y, sample.row_weights / sample.row_weights.sum(), sample.offset)
+    weights = sample.row_weights / sample.row_weights.sum()
+    scale, constant = column_scales(model, *sample.X.moments(weights))
+    risk = RowRisk(sample.X, model.loss, sample.y, weights, sample.offset)
     shift = b * model.intercept - sample.level + sample.origin @ coef
     value = risk.total(risk.predictor(coef) + shift[None])
     value += model.penalty.value(coef * by_column(jnp.where(constant & model.standardize, 0, scale), coef), lam)

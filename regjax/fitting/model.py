@@ -106,7 +106,8 @@ UNKNOWN_FREE = 8
 _SQUARED, _LASSO = Squared(), Lasso()
 
 
-def read_task(X: Any, y: Any, keywords: Keywords) -> Task:
+def read_task(X: Any, y: Any, keywords: Keywords, fitting: bool = True) -> Task:
+    """Checks a call. Unless it is for `fitting`, the target may be one with no minimiser, such as a single class."""
     if unknown := keywords.keys() - Keywords.__annotations__.keys():
         raise TypeError(f"unknown keyword {min(unknown)!r}. The keywords are {', '.join(Keywords.__annotations__)}")
     columns, X = Columns.learn(X)
@@ -115,6 +116,8 @@ def read_task(X: Any, y: Any, keywords: Keywords) -> Task:
     model = _read_model(columns, keywords)
     y, classes = read_target(y, len(X), model.loss)
     sample = read_sample(X, columns, y, keywords.get("weights"), keywords.get("offset"), model.loss, model.intercept)
+    if fitting and not is_traced(y, sample.weights):
+        model.loss.check_fittable(y if sample.weights is None else y[sample.weights > 0])
     solver, max_steps = keywords.get("solver"), keywords.get("max_steps")
     if solver is not None:
         _instance("solver", solver, Solver, "rj.solvers.FISTA()").check(model.abilities)

@@ -19,10 +19,10 @@ from regjax.fitting.sample import read_offset, read_target, read_weights
 from regjax.fitting.scores import Scorer, read_score
 from regjax.fitting.summary import fit_frame, fit_summary, path_frame
 from regjax.losses import Loss
+from regjax.precision import compiled
 
 if TYPE_CHECKING:
     import pandas as pd
-from regjax.precision import compiled
 
 
 class Estimates(NamedTuple):

@@ -38,8 +38,6 @@ def read_sample(X: Any, columns: Columns, y: Any, weights: Any, offset: Any, los
     """The sample for a matrix from `Columns.learn` and a target from `read_target`."""
     n = len(X)
     weights, offset = read_weights(weights, n), read_offset(offset, (n, *loss.outputs(y)))
-    if not is_traced(y, weights):
-        loss.check_fittable(y if weights is None else y[weights > 0])
     if weights is None:
         rows = np.array([n // 6, n // 2, 5 * n // 6])
     else:

@@ -101,7 +101,7 @@ def path_frame(path: Any, kind: str) -> "pd.DataFrame":
 
 
 def curve_frame(cv: Any) -> "pd.DataFrame":
-    frame = path_frame(cv.path, "statistics")[["nonzero", "df", "converged"]].copy()
+    frame = cv.path.to_frame("statistics")[["nonzero", "df", "converged"]].copy()
     frame.insert(0, cv.score_name, np.asarray(cv.mean), allow_duplicates=True)
     frame.insert(1, "se", np.asarray(cv.se), allow_duplicates=True)
     frame["converged"] &= np.asarray(cv.converged).all(axis=0)

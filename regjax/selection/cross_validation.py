@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from regjax.arguments import is_traced
-from regjax.design import Standardised
 from regjax.design.products import cross_products
 from regjax.fitting.functions import path_of
 from regjax.fitting.grid import default_grid
@@ -23,7 +22,7 @@ from regjax.fitting.setup import set_up
 from regjax.precision import compiled
 from regjax.selection.curve import CrossValidation
 from regjax.selection.folds import Folds, read_folds
-from regjax.selection.refits import SPARE_BYTES, each, reweighted
+from regjax.selection.refits import SPARE_BYTES, each, held_out, reweighted, training_weights
 from regjax.solvers.verdicts import announce
 
 
@@ -62,7 +61,7 @@ def cross_validate(
 def validate(task: Task, lams: Any, folds: Folds, score: Score, keep_predictions: bool = False) -> CrossValidation:
     """`cross_validate` for arguments that have been read."""
     n, p = task.sample.X.shape
-    count, loss = len(folds.held), task.model.loss
+    count, loss, shifted = len(folds.held), task.model.loss, score.shift_invariant and not keep_predictions
     task = reweighted(task, np.ones(n) if task.sample.weights is None else task.sample.weights)
     products: list[Any] = [None] * (count + 1)
     if uses_gram(task, lams) and folds.trained is None and count * p**2 <= SPARE_BYTES // 16 and count <= 32:
@@ -73,17 +72,14 @@ def validate(task: Task, lams: Any, folds: Folds, score: Score, keep_predictions
 
     def hold_out(item: tuple[Array, Array | None, Array | None]) -> tuple[Any, ...]:
         held, trained, products = item
-        fold = reweighted(task, _training_weights(task.sample.row_weights, held, trained))
+        fold = reweighted(task, training_weights(task.sample.row_weights, held, trained))
         solved = run(fold, lams, products)
-        eta, y, weights, total, converged = _predict(task.sample, task.model, solved, held, is_traced(solved))
+        y, eta, weights, total, converged = _predict(
+            task.sample, task.y, task.model, solved, held, shifted, is_traced(solved)
+        )
         if loss.can_separate and (has_zero(lams) or task.model.free > 1):
             converged = certified(fold, solved)[0].converged
-        whole = eta
-        if keep_predictions or not score.shift_invariant:  # the squared loss's target was shifted
-            given = jnp.asarray(task.y).at[held].get(mode="clip")
-            whole = eta + (given - y) if loss.quadratic else eta
-            y, eta = (y, eta) if score.shift_invariant else (given, whole)
-        return score.of(loss, y, eta, weights), total, converged, loss.mean(whole) if keep_predictions else None
+        return score.of(loss, y, eta, weights), total, converged, loss.mean(eta) if keep_predictions else None
 
     items = [(folds.held[k], None if folds.trained is None else folds.trained[k], products[k]) for k in range(count)]
     scores, totals, converged, predictions = zip(*each("cross-validating", hold_out, items, task, lams), strict=True)
@@ -106,27 +102,18 @@ def _training_products(sample: Sample, held: Int[Array, "K m"]) -> list[Float[Ar
     return list(jnp.tensordot(1 - jnp.eye(len(held) + 1, len(held)), parts, 1))
 
 
-def _training_weights(weights: Any, held: Any, trained: Any) -> Any:
-    if trained is not None:
-        return weights * trained
-    if is_traced(weights, held):
-        return jnp.asarray(weights).at[held].set(0, mode="drop")
-    weights = np.append(weights, 0)
-    weights[held] = 0
-    return weights[:-1]
-
-
-@functools.partial(compiled, static_argnames="traced")
-def _predict(sample: Sample, model: Model, solved: Solved, held: Int[Array, "m"], traced: bool) -> tuple[Array, ...]:
-    """A fold's held-out predictors, target and weights, its total weight, and whether its fits converged."""
-    points, units, rows = solved.trail.points, solved.setup.shell.units, jnp.minimum(held, len(sample.y) - 1)
+@functools.partial(compiled, static_argnames=("shifted", "traced"))
+def _predict(
+    sample: Sample, y: Array, model: Model, solved: Solved, held: Int[Array, "m"], shifted: bool, traced: bool
+) -> tuple[Array, ...]:
+    """A fold's held-out target, predictors and weights, its total weight, and whether its fits converged."""
+    points = solved.trail.points
     if traced:
         points = differentiable(sample, model, solved.setup, solved.lams, points)
-    design = Standardised(sample.X.rows(rows), units.centre, jnp.pad(1 / units.scale, (1, 0), constant_values=1))
-    eta = jax.vmap(design.times)(points) + (0 if sample.offset is None else sample.offset[rows])
-    weights = jnp.where(held < len(sample.y), sample.row_weights[rows], 0)
+    y, eta = held_out(sample, y, model.loss, solved.setup.shell.units, points, held, shifted)
+    weights = sample.row_weights.at[held].get(mode="fill", fill_value=0)
     order = slice(None) if solved.order is None else solved.order
-    return eta[order], sample.y[rows], weights / jnp.sum(weights), jnp.sum(weights), solved.trail.optimal[order]
+    return y, eta[order], weights / jnp.sum(weights), jnp.sum(weights), solved.trail.optimal[order]
 
 
 @jax.jit

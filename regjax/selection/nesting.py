@@ -4,23 +4,17 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
 from regjax.arguments import is_traced
-from regjax.design import Standardised
 from regjax.fitting.model import Task
-from regjax.fitting.sample import Sample
 from regjax.fitting.scores import Score
 from regjax.fitting.setup import Setup
-from regjax.losses import Loss
 from regjax.objective.regulariser import Regulariser
 from regjax.objective.units import Units
-from regjax.precision import compiled
 from regjax.selection.folds import Folds, counted_rows
-from regjax.selection.refits import each, reweighted
+from regjax.selection.refits import each, held_out, reweighted, training_weights
 
 Procedure = Callable[[Task, Folds | None], tuple[Units, Float[Array, "L 1+p ..."], Bool[Array, "L"]]]
 """From training rows, and the folds among them: models in working units, and whether each converged."""
@@ -37,8 +31,8 @@ def row_weights(task: Task) -> Float[np.ndarray, "n"]:
 
 def training_task(task: Task, folds: Folds, k: int) -> Task:
     """The task on the rows that fold k trains on."""
-    trained = ~np.isin(np.arange(len(task.y)), folds.held[k]) if folds.trained is None else folds.trained[k]
-    return reweighted(task, row_weights(task) * trained)
+    trained = None if folds.trained is None else folds.trained[k]
+    return reweighted(task, training_weights(row_weights(task), folds.held[k], trained))
 
 
 def under_regulariser(setup: Setup, regulariser: Regulariser) -> Setup:
@@ -83,15 +77,3 @@ def validate_procedure(
         if np.isnan(row).all():
             raise ValueError(f"score {score.name!r} is not defined on fold {label!r}. Use fewer folds")
     return scores, totals, converged
-
-
-@compiled
-def held_out(
-    sample: Sample, y: Array, loss: Loss, units: Units, points: Array, held: Int[Array, "m"], shifted: bool
-) -> tuple[Float[Array, "m ..."], Float[Array, "L m ..."]]:
-    """The target and each point's linear predictor on some rows. The squared loss's stay `shifted`, if they may."""
-    rows = jnp.minimum(held, len(y) - 1)
-    design = Standardised(sample.X.rows(rows), units.centre, jnp.pad(1 / units.scale, (1, 0), constant_values=1))
-    eta = jax.vmap(design.times)(points) + (0 if sample.offset is None else sample.offset[rows])
-    shift = jnp.where(shifted, 0, y[rows] - sample.y[rows])
-    return sample.y[rows] + shift, eta + shift if loss.quadratic else eta

@@ -1,4 +1,4 @@
-"""Fitting one task again on many subsets of its rows."""
+"""Fitting one task again on many subsets of its rows, and predicting the rest."""
 
 import contextvars
 import dataclasses
@@ -9,10 +9,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Float
+import numpy as np
+from jaxtyping import Array, Float, Int
 
 from regjax.arguments import frozen, is_traced
+from regjax.design import Standardised
 from regjax.fitting.model import Task
+from regjax.fitting.sample import Sample
+from regjax.losses import Loss
+from regjax.objective.units import Units
+from regjax.precision import compiled
 from regjax.progress import Progress
 
 SPARE_BYTES = 2**29
@@ -21,6 +27,29 @@ SPARE_BYTES = 2**29
 def reweighted(task: Task, weights: Float[Any, "n"]) -> Task:
     """The task under other weights. A subset is a weight of zero on the other rows, so shapes never change."""
     return dataclasses.replace(task, sample=dataclasses.replace(task.sample, weights=weights))
+
+
+def training_weights(weights: Any, held: Any, trained: Any) -> Any:
+    """A fold's weights: by how often it trains on each row, or else zero on the rows that it holds out."""
+    if trained is not None:
+        return weights * trained
+    if is_traced(weights, held):
+        return jnp.asarray(weights).at[held].set(0, mode="drop")
+    weights = np.append(weights, 0)
+    weights[held] = 0
+    return weights[:-1]
+
+
+@compiled
+def held_out(
+    sample: Sample, y: Array, loss: Loss, units: Units, points: Array, held: Int[Array, "m"], shifted: bool
+) -> tuple[Float[Array, "m ..."], Float[Array, "L m ..."]]:
+    """The target and each point's linear predictor on some rows. The squared loss's stay `shifted`, if they may."""
+    rows = jnp.minimum(held, len(y) - 1)
+    design = Standardised(sample.X.rows(rows), units.centre, jnp.pad(1 / units.scale, (1, 0), constant_values=1))
+    eta = jax.vmap(design.times)(points) + (0 if sample.offset is None else sample.offset[rows])
+    shift = jnp.where(shifted, 0, y[rows] - sample.y[rows])
+    return sample.y[rows] + shift, eta + shift if loss.quadratic else eta
 
 
 def each(label: str, function: Callable[[Any], Any], items: Sequence[Any], task: Task, *inputs: Any) -> list[Any]:

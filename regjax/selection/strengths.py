@@ -21,8 +21,8 @@ from regjax.objective.risk import Point, Scalar
 from regjax.penalties.elastic import by_column
 from regjax.precision import compiled
 from regjax.selection.folds import Folds
-from regjax.selection.nesting import held_out, row_weights, training_task, under_regulariser
-from regjax.selection.refits import SPARE_BYTES
+from regjax.selection.nesting import row_weights, training_task, under_regulariser
+from regjax.selection.refits import SPARE_BYTES, held_out
 
 
 class Strengths(NamedTuple):

@@ -67,3 +67,7 @@ def test_a_column_of_ones_stands_in_for_the_intercept(standardize):
     own = rj.path(np.column_stack([np.ones(60), X]), y, intercept=False, standardize=standardize, penalty=penalty)
     usual = rj.path(X, y, standardize=standardize)
     np.testing.assert_allclose(own.coef, np.column_stack([usual.intercept, usual.coef]), atol=1e-9)
+
+
+def test_the_cost_of_a_batch_with_one_class_is_defined():
+    assert rj.cost([0.0], 0.0, [[1.0], [2.0]], [1, 1], 0.1, loss=LOSSES["logistic"]) == pytest.approx(np.log(2))
