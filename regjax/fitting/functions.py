@@ -26,8 +26,8 @@ def fit(X: Any, y: Any, lam: ScalarLike, **model: Unpack[Keywords]) -> Fit:
     warns. Inside them, `converged` carries both.
 
     >>> import regjax as rj
-    >>> rj.fit([[1, 1], [1, -1], [-1, 1], [-1, -1]], [3.7, 1.1, -1.3, -3.5], 1.0).coef.round(6).tolist()
-    [1.4, 0.2]
+    >>> print(rj.fit([[1, 1], [1, -1], [-1, 1], [-1, -1]], [3.7, 1.1, -1.3, -3.5], 1.0).coef)
+    [1.4 0.2]
     """
     task = read_task(X, y, model)
     solved = run(task, read_strengths("lam", lam, 0))
