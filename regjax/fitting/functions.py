@@ -13,6 +13,7 @@ from regjax.fitting.results import Fit, Path
 from regjax.fitting.run import Solved, estimates_of, run
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import column_scales, set_up
+from regjax.fitting.small import at_once
 from regjax.objective.problem import Problem
 from regjax.objective.risk import RowRisk
 from regjax.penalties.elastic import by_column
@@ -29,8 +30,10 @@ def fit(X: Any, y: Any, lam: ScalarLike, **model: Unpack[Keywords]) -> Fit:
     >>> print(rj.fit([[1, 1], [1, -1], [-1, 1], [-1, -1]], [3.7, 1.1, -1.3, -3.5], 1.0).coef)
     [1.4 0.2]
     """
-    task = read_task(X, y, model)
-    solved = run(task, read_strengths("lam", lam, 0))
+    task, lams = read_task(X, y, model), read_strengths("lam", lam, 0)
+    if (estimates := at_once(task, lams, single=True)) is not None:
+        return Fit(estimates, task.model.loss, task.schema)
+    solved = run(task, lams)
     result = Fit(estimates_of(task, solved, single=True), task.model.loss, task.schema)
     return result.holding(Freedom.of(task, solved, single=True))
 
@@ -41,8 +44,10 @@ def path(X: Any, y: Any, lams: ArrayLike | None = None, **model: Unpack[Keywords
     The default grid has 100 log-spaced strengths from λmax down to 10⁻⁴ of it, or 10⁻² with more columns than rows.
     Ridge's runs from nearly no effective parameters to nearly all. A given grid comes back whole and in its order.
     """
-    task = read_task(X, y, model)
-    return path_of(task, run(task, None if lams is None else read_strengths("lams", lams, 1)))
+    task, lams = read_task(X, y, model, path=True), None if lams is None else read_strengths("lams", lams, 1)
+    if (estimates := at_once(task, lams)) is not None:
+        return Path(estimates, task.model.loss, task.schema)
+    return path_of(task, run(task, lams))
 
 
 def path_of(task: Task, solved: Solved) -> Path:

@@ -101,12 +101,14 @@ class Task:
     init: Any
 
 
+PATH_TOL = 1e-4
+"""Newton's method also watches the length of its next step, so this is enough for the promised accuracy."""
 UNKNOWN_FREE = 8
 """The unpenalised columns to make room for when the factors are traced. More are handled too, but iteratively."""
 _SQUARED, _LASSO = Squared(), Lasso()
 
 
-def read_task(X: Any, y: Any, keywords: Keywords, fitting: bool = True) -> Task:
+def read_task(X: Any, y: Any, keywords: Keywords, fitting: bool = True, path: bool = False) -> Task:
     """Checks a call. Unless it is for `fitting`, the target may be one with no minimiser, such as a single class."""
     if unknown := keywords.keys() - Keywords.__annotations__.keys():
         raise TypeError(f"unknown keyword {min(unknown)!r}. The keywords are {', '.join(Keywords.__annotations__)}")
@@ -121,7 +123,7 @@ def read_task(X: Any, y: Any, keywords: Keywords, fitting: bool = True) -> Task:
     solver, max_steps = keywords.get("solver"), keywords.get("max_steps")
     if solver is not None:
         _instance("solver", solver, Solver, "rj.solvers.FISTA()").check(model.abilities)
-    tol = DEFAULT_TOL
+    tol = PATH_TOL if path and solver is None else DEFAULT_TOL
     if "tol" in keywords:
         tol = as_floats("tol", keywords["tol"])
         require("tol", tol, (tol >= 0) & (tol < 1), "be at least 0 and under 1")

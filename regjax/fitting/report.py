@@ -1,5 +1,6 @@
 """From a trail in working units to certified, differentiable results in the user's units."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,8 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from regjax.alerts import ConvergenceWarning, NotUniqueWarning, warn
+from regjax.design import Block
+from regjax.design.supported import Supported
 from regjax.fitting.freedom import from_spectrum, from_support
 from regjax.fitting.model import Model
 from regjax.fitting.results import Estimates
@@ -25,7 +28,7 @@ from regjax.precision import compiled
 from regjax.solvers.spectral import Spectrum
 from regjax.solvers.walk import Trail
 
-BATCH_ENTRIES = 2**19
+BATCH_ENTRIES = 2**18
 
 
 @functools.partial(compiled, static_argnames=("zeros", "traced", "single"))
@@ -37,13 +40,20 @@ def conclude(
     trail: Trail,
     spectrum: Spectrum | None,
     order: Int[Array, "L"] | None,
+    used: Int[Array, "k"] | None = None,
     *,
     zeros: bool,
     traced: bool,
     single: bool,
 ) -> tuple[Estimates, Array]:
-    """The estimates, put back in `order`, and which of them are separated. `zeros` says that a strength may be 0."""
+    """The estimates, put back in `order`, and which of them are separated.
+
+    `used` may list the columns outside which every point is zero, and `zeros` says that a strength may be 0.
+    """
     problem, points = setup.problem(sample), trail.points
+    if used is not None and isinstance(risk := problem.risk, RowRisk):
+        design = Supported(risk.design, Block.of(risk.design, used), used)
+        problem = dataclasses.replace(problem, risk=dataclasses.replace(risk, design=design))
     support = _largest_support(sample, model)
     certificates = _certify_all(*lax.stop_gradient((problem, lams, trail)), model.free, support if zeros else 0)
     df = jax.vmap(lambda x, lam: _degrees_of_freedom(problem, model, spectrum, x, lam))(points, lams)
@@ -89,7 +99,7 @@ def in_batches(function: Callable[..., Any], width: int, *arrays: Any) -> Any:
     `lax.map` would compile the last, shorter batch separately, so this repeats a lane to fill it.
     """
     length = len(arrays[0])
-    batches = -(-length // max(BATCH_ENTRIES // width, 16))
+    batches = -(-length // max(BATCH_ENTRIES // width, 20))
     if batches == 1:
         return jax.vmap(function)(*arrays)
     size = -(-length // batches)
@@ -142,7 +152,7 @@ def _degrees_of_freedom(problem: Problem, model: Model, spectrum: Spectrum | Non
     if spectrum is not None and from_spectrum(model, spectrum):
         return jnp.sum(spectrum.shrinkage(lam)) - model.intercept
     if from_support(model):
-        return jnp.sum(((x != 0) & problem.regulariser.interior(x))[1:], dtype=x.dtype)
+        return jnp.sum(((x != 0) & problem.regulariser.interior(x))[1:], dtype=jnp.int32).astype(x.dtype)
     return jnp.full((), jnp.nan, x.dtype)
 
 

@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from regjax.arguments import as_floats, frozen, is_traced, require_finite
@@ -54,7 +56,17 @@ def run(task: Task, lams: Any, products: Float[Array, "2+p 2+p"] | None = None, 
 def certified(task: Task, solved: Solved, single: bool = False) -> tuple[Estimates, Array]:
     """The results, and which of them are separated."""
     zeros, traced = has_zero(solved.lams) or is_traced(solved.lams), is_traced(task.sample, solved.setup, solved.lams)
-    return conclude(task.sample, task.model, *solved, zeros=zeros, traced=traced, single=single)
+    used = None if zeros or traced or single or is_traced(solved.trail) else _columns_used(task, solved.trail)
+    return conclude(task.sample, task.model, *solved, used, zeros=zeros, traced=traced, single=single)
+
+
+def _columns_used(task: Task, trail: Trail) -> Int[np.ndarray, "k"] | None:
+    """On wide data, 2n columns that include all those which the path ever keeps, if so many are enough."""
+    n, p = task.sample.X.shape
+    if 4 * n > p or task.model.free > 1 or trail.points.ndim > 2 or jax.default_backend() != "cpu":
+        return None
+    kept = (np.asarray(trail.points) != 0).any(axis=0)
+    return np.argsort(~kept, stable=True)[: 2 * n] if kept.sum() <= 2 * n else None
 
 
 def estimates_of(task: Task, solved: Solved, single: bool = False) -> Estimates:

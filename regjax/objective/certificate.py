@@ -89,7 +89,7 @@ def penalty_slack(penalty: Elastic, x: Point, pull: Point, lam: Scalar, loss: Sc
     l1, l2 = lam * penalty.l1, lam * penalty.l2
     if penalty.plain:
         shrink = 1 / jnp.max(jnp.where(pull == 0, 0, jnp.abs(pull) / l1), initial=1)
-        return shrink, lam * jnp.abs(x).ravel() @ penalty.l1.ravel() - shrink * jnp.sum(pull * x)
+        return shrink, penalty.nonsmooth(x, lam) - shrink * jnp.sum(pull * x)
     end = jnp.where(pull > 0, penalty.upper, penalty.lower)
 
     def slack(pull: Point) -> Scalar:  # penalty(x) + conjugate(pull) − pull·x

@@ -11,7 +11,8 @@ from jaxtyping import Array, ArrayLike, Bool, Int
 from regjax.node import Node
 from regjax.objective.risk import Point, Scalar
 from regjax.penalties import Penalty
-from regjax.penalties.elastic import elastic_prox, elastic_value
+from regjax.penalties.elastic import elastic_prox
+from regjax.precision import matmul
 
 Mask = Bool[Array, "1+p ..."]
 
@@ -75,7 +76,7 @@ class Elastic(Regulariser):
         return jnp.zeros((), x.dtype) if self.plain else lam * jnp.sum(self.l2 * x**2) / 2
 
     def nonsmooth(self, x: Point, lam: Scalar) -> Scalar:
-        return lam * elastic_value(x, self.l1, 0)
+        return lam * matmul((jnp.sign(x) * x).ravel(), self.l1.ravel())
 
     def prox(self, x: Point, lam: Scalar, step: ArrayLike) -> Point:
         return self.clip(elastic_prox(x, lam * step * self.l1, 0))

@@ -52,7 +52,7 @@ def cross_validate(
         keep_predictions: Whether the result holds the out-of-fold predictions. A row that no fold holds out,
             such as one of weight zero, gets NaN.
     """
-    task = read_task(X, y, model)
+    task = read_task(X, y, model, path=True)
     lams = None if lams is None else read_strengths("lams", lams, 1)
     scorer = read_score(score, task.model.loss).directed(task.y, greater_is_better)
     return validate(task, lams, read_folds(folds, groups, key, X, task), scorer, keep_predictions)

@@ -13,7 +13,7 @@ from regjax.objective.risk import Point, RowRisk, Scalar
 from regjax.solvers.base import Solver
 from regjax.solvers.walk import Limits, Trail, walk
 
-BLOCK = 16
+BLOCK = 25
 
 
 Promise = Float[Array, "1+p"]

@@ -49,6 +49,7 @@ def test_the_defaults_and_a_tight_tolerance_keep_their_promises(family):
     usual, tight = (rj.path(X, y, loss=LOSSES[family], **tol) for tol in ({}, {"tol": 1e-11}))
     for coef, b, lam in zip(*map(np.asarray, (tight.coef, tight.intercept, tight.lams)), strict=True):
         assert reference.violation(coef, b, lam) <= 1e-11 * lam + 1e-13
+    assert all(reference.violation(fit.coef, fit.intercept, fit.lam) <= 1e-4 * fit.lam for fit in usual[::9])
     assert np.all(usual.objective - tight.objective <= 1e-6 * tight.objective[0])
     assert np.all(np.abs(usual.coef - tight.coef).max(axis=1) <= 1e-4 * np.abs(tight.coef).max(axis=1))
     assert np.all(usual.objective - tight.objective <= usual.gap + 1e-14)
@@ -76,7 +77,7 @@ def test_least_squares_keeps_its_digits_on_a_polynomial_of_degree_twelve():
 def test_a_support_that_outgrows_the_working_set_is_still_solved():
     X, y = sample("squared", 20, 1100)
     model = {"penalty": rj.penalties.ElasticNet(0.02)}
-    path = rj.path(X, y, np.geomspace(30, 0.3, 8), **model)
+    path = rj.path(X, y, np.geomspace(30, 0.3, 8), tol=1e-5, **model)
     assert path.nonzero[-1] > 200
     for fit in path:
         assert Reference(X, y, **model).violation(fit.coef, fit.intercept, fit.lam) <= 1e-5 * fit.lam

@@ -29,7 +29,7 @@ def test_a_default_path_starts_at_lam_max_and_meets_the_optimality_conditions(fa
     for seed, rho in enumerate((0.3, 0.99)):
         X, y = sample(family, *shape, seed, rho)
         model = options(X, seed, names, family, ratio)
-        path, reference = jax.device_get(rj.path(X, y, **model)), Reference(X, y, **model)
+        path, reference = jax.device_get(rj.path(X, y, tol=1e-5, **model)), Reference(X, y, **model)
         assert path.converged.all()
         for coef, b, lam, objective in zip(path.coef, path.intercept, path.lams, path.objective, strict=True):
             assert reference.violation(coef, b, lam) <= 1e-5 * lam + 1e-12

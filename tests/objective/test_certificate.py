@@ -42,3 +42,15 @@ def test_a_problem_states_the_cost_and_its_rows_average_to_its_smooth_part():
     assert problem.value(x) == pytest.approx(Reference(X, y, **model).objective(coef, 0.4, 0.3), rel=1e-12)
     assert np.mean([problem.rows(x, rows) for rows in np.arange(60).reshape(3, 20)]) == pytest.approx(problem.smooth(x))
     np.testing.assert_allclose(np.append(*problem.split(x)), np.append(coef, 0.4), atol=1e-14)
+
+
+@pytest.mark.parametrize("family", ["squared", "logistic"])
+def test_a_wide_path_has_the_certificates_of_its_points_one_by_one(family):
+    X, y = sample(family, 30, 220)
+    model = options(X, 0, ("weights",), family)
+    path, problem = rj.path(X, y, **model), rj.problem(X, y, 0.0, **model)
+    found = jax.jit(jax.vmap(lambda lam, coef, b: problem.at(lam).certificate(problem.join(coef, b))))(
+        path.lams, path.coef, path.intercept
+    )
+    np.testing.assert_allclose(path.objective, found.objective, rtol=1e-12)
+    np.testing.assert_allclose(path.gap, found.gap, atol=1e-12)
