@@ -102,7 +102,7 @@ def stability_selection(
         lams: The strengths to fit at. With no `q`, every variable that is kept at one of them counts.
         key: A JAX key or a seed. Without one, the halves are the same on every run.
     """
-    task = read_task(X, y, model, path=True)
+    task = read_task(X, y, model)
     lams = None if lams is None else read_strengths("lams", lams, 1)
     _check(task, lams, q, resamples, threshold)
     setup = set_up(task.sample, task.model, False)

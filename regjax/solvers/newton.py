@@ -98,7 +98,9 @@ class Newton(Solver):
         if self.reuse:
             curved = (change @ step > 0) & jnp.all(jnp.isfinite(terms)) & jnp.all(tableau.on | (step == 0))
             tableau = tableau.corrected(step, terms, surprised & curved)
-        remaining = jnp.max(jnp.abs(error * gauge.size.ravel()))
+        # The tableau says nothing of a variable that has yet to come on, so its own violation stands in.
+        alone = jnp.abs(penalty.descent(trial.x, reached, lam)) / (gauge.curvature * gauge.size**2 + ridge)
+        remaining = jnp.max(jnp.maximum(jnp.abs(error), 2 * alone.ravel()) * gauge.size.ravel())
 
         # A Hessian costs about as much as one step for every ten variables.
         slow = (trial.length < 1) | (decrease > 0.3 * state.decrease)
