@@ -5,7 +5,6 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Float, Int
 
 from regjax.arguments import is_traced
@@ -14,7 +13,7 @@ from regjax.fitting.model import Model, Task
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
 from regjax.objective.certificate import MAX_FACTORISED
-from regjax.objective.implicit import as_minimiser
+from regjax.objective.implicit import as_minimisers
 from regjax.objective.problem import Problem
 from regjax.objective.risk import GramRisk, RowRisk, Scalar
 from regjax.penalties import ElasticNet
@@ -76,7 +75,7 @@ class Freedom:
         lams, points = xp.asarray(self.lams)[places], xp.asarray(self.points)[places]
         if is_traced(problem, lams):
             capacity = min(len(problem.start), MAX_FACTORISED)
-            points = lax.map(lambda fit: as_minimiser(problem.at(fit[1]), fit[0], capacity=capacity), (points, lams))
+            points = as_minimisers(problem, lams, points, capacity=capacity)
         rows = problem.risk if isinstance(problem.risk, RowRisk) else None
         return along_path(_degrees, problem, rows, self.model, lams, points).reshape(self.places.shape)
 

@@ -20,7 +20,7 @@ from regjax.fitting.results import Estimates
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup, fit_intercept
 from regjax.objective.certificate import MAX_FACTORISED, Certificate, certify
-from regjax.objective.implicit import as_minimiser
+from regjax.objective.implicit import as_minimisers
 from regjax.objective.problem import Problem
 from regjax.objective.risk import GramRisk, Point, RowRisk, Scalar
 from regjax.penalties.elastic import by_column
@@ -85,7 +85,7 @@ def differentiable(
 ) -> Float[Array, "L 1+p ..."]:
     """A trail's points, with the derivatives of minimisers attached."""
     problem, capacity = setup.problem(sample), _largest_support(sample, model)
-    return lax.map(lambda pair: as_minimiser(problem.at(pair[1]), pair[0], capacity=capacity), (points, lams))
+    return as_minimisers(problem, lams, points, capacity=capacity)
 
 
 def _largest_support(sample: Sample, model: Model) -> int:

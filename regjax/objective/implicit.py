@@ -6,6 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array, Float
 
 from regjax.objective.newton_system import conjugate_gradients, preconditioner
 from regjax.objective.problem import Problem
@@ -60,3 +61,27 @@ def _differentiate(primals: tuple[Problem, Point], tangents: tuple[Any, Any], *,
 
         target = jacobian(direct / step - hessian(direct))
         return x, direct + jacobian(lax.custom_linear_solve(product, target, solve, symmetric=True))
+
+
+@eqx.filter_custom_jvp
+def as_minimisers(
+    problem: Problem, lams: Float[Array, "L"], points: Float[Array, "L 1+p ..."], *, capacity: int
+) -> Float[Array, "L 1+p ..."]:
+    """`as_minimiser` at each strength.
+
+    It has a rule of its own because jax 0.10 drops one that is inside a loop from second derivatives.
+    """
+    return points
+
+
+@as_minimisers.def_jvp
+def _differentiate_each(primals: tuple[Any, ...], tangents: tuple[Any, ...], *, capacity: int) -> tuple[Array, Array]:
+    points = as_minimisers(*primals, capacity=capacity)
+
+    def each(problem: Problem, lams: Array) -> Array:
+        return lax.map(lambda pair: as_minimiser(problem.at(pair[1]), pair[0], capacity=capacity), (points, lams))
+
+    if not jax.tree.leaves(tangents[:2]):
+        return points, jnp.zeros_like(points)
+    change = eqx.filter_jvp(each, tuple(primals[:2]), tuple(tangents[:2]))[1]
+    return points, jnp.zeros_like(points) if change is None else change

@@ -64,7 +64,7 @@ def test_duplicate_columns_share_under_ridge_and_predict_rightly_under_the_lasso
     np.testing.assert_allclose(rj.fit(X, y, 1, penalty=rj.penalties.Ridge()).coef, [4 / 3, 4 / 3, 0.5])
     np.testing.assert_allclose(rj.fit(X, y, 0.5).predict(X), 5 + 3.5 * a + 0.5 * b)
     with pytest.warns(rj.NotUniqueWarning):
-        np.testing.assert_allclose(rj.fit(X, y, 0).predict(X), y)
+        np.testing.assert_allclose(rj.fit(X, y, 0).predict(X), y, rtol=0, atol=1e-13)
 
 
 def test_a_poisson_fit_does_not_overflow():
