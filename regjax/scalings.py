@@ -11,7 +11,7 @@ from jaxtyping import ArrayLike, ScalarLike
 
 from regjax.arguments import as_floats, require
 from regjax.fitting.model import read_strengths
-from regjax.fitting.sample import read_offset, read_target, read_weights
+from regjax.fitting.target import read_offset, read_target, read_weights
 from regjax.losses import Logistic, Loss, Poisson, Squared
 from regjax.penalties import ElasticNet, Lasso, Penalty, Ridge
 

@@ -13,7 +13,7 @@ from regjax.bayes.marginal import log_evidence, maximise, read_inference
 from regjax.fitting.functions import path_of
 from regjax.fitting.model import Keywords, read_strengths
 from regjax.fitting.results import Fit
-from regjax.fitting.sample import read_weights
+from regjax.fitting.target import read_weights
 from regjax.objective.units import Units
 from regjax.precision import compiled
 from regjax.selection.folds import generator

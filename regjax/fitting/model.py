@@ -11,7 +11,8 @@ from jaxtyping import ArrayLike, ScalarLike
 
 from regjax.arguments import as_floats, frozen, is_traced, require
 from regjax.fitting.columns import Columns
-from regjax.fitting.sample import Sample, read_sample, read_target
+from regjax.fitting.sample import Sample, read_sample
+from regjax.fitting.target import read_target
 from regjax.losses import Loss, Squared
 from regjax.node import Node
 from regjax.objective.certificate import DEFAULT_TOL

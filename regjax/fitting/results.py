@@ -15,9 +15,9 @@ from regjax.arguments import frozen, is_traced, require_finite
 from regjax.fitting.criteria import Criterion, criterion, least
 from regjax.fitting.freedom import Freedom
 from regjax.fitting.model import Schema
-from regjax.fitting.sample import read_offset, read_target, read_weights
 from regjax.fitting.scores import Scorer, read_score
 from regjax.fitting.summary import fit_frame, fit_summary, path_frame
+from regjax.fitting.target import read_offset, read_target, read_weights
 from regjax.losses import Loss
 from regjax.precision import compiled
 

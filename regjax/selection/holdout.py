@@ -11,8 +11,8 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from regjax.fitting.levels import learn_levels
 from regjax.fitting.results import Fit
-from regjax.fitting.sample import read_offset, read_target, read_weights
 from regjax.fitting.scores import Score, Scorer, read_score
+from regjax.fitting.target import read_offset, read_target, read_weights
 from regjax.losses import Loss
 from regjax.precision import compiled
 from regjax.selection.folds import generator, read_labels
