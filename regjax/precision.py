@@ -1,4 +1,4 @@
-"""The floating-point rules that the whole package follows."""
+"""The rules on floats and devices that the whole package follows."""
 
 import functools
 import os
@@ -24,13 +24,18 @@ def epsilon() -> float:
     return float(np.finfo(working_dtype()).eps)
 
 
+def accelerated() -> bool:
+    """Whether JAX computes on a GPU or a TPU, where a few large products beat many small steps."""
+    return jax.default_backend() != "cpu"
+
+
 def exact_products() -> AbstractContextManager[None]:
     """A context in which matrix products keep every digit of the working dtype.
 
     For float32 the default is TF32 on NVIDIA GPUs and bfloat16 on TPUs. A CPU loses nothing by default, and asking it
     for the highest precision makes its matrix-vector products up to ten times slower.
     """
-    lossy = working_dtype() == np.float32 and jax.default_backend() != "cpu"
+    lossy = working_dtype() == np.float32 and accelerated()
     return jax.default_matmul_precision("highest") if lossy else nullcontext()
 
 
