@@ -1,10 +1,17 @@
-"""The one interface through which solvers see X."""
+"""The one interface through which solvers see X, and the layout that they like best."""
 
 import abc
 
+import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float, Int
 
+from regjax.design.products import cross_products, weighted_gram
 from regjax.node import Node
+from regjax.precision import matmul
+
+SPARE_ENTRIES = 2**25
+"""The most numbers in a second copy of X that is made only for speed."""
 
 
 class Design(Node):
@@ -29,3 +36,67 @@ class Design(Node):
     @abc.abstractmethod
     def rows(self, index: Int[Array, "m"]) -> "Design":
         """The matrix of some rows."""
+
+    @property
+    def entries(self) -> int:
+        """How many numbers are stored, which is what a product costs."""
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def sparse(self) -> bool:
+        """Whether zeros are left out, so that centring the columns would fill them in."""
+        return False
+
+    @property
+    def copied(self) -> bool:
+        """Whether all the columns may be formed as one dense array."""
+        return self.shape[0] * self.shape[1] <= SPARE_ENTRIES and not self.sparse
+
+    def take(self, index: Int[Array, "k"] | None = None) -> "Design":
+        """The matrix of some columns, or all, laid out for many products."""
+        return Block.of(self, index) if index is not None or self.copied else self
+
+    def gram(self, weights: Float[Array, "n"], index: Int[Array, "k"] | None = None) -> Float[Array, "k k"]:
+        """Xᵀ·diag(weights)·X, over some columns or all. The weights may be negative."""
+        return weighted_gram(self.columns(index), weights)
+
+    def moments(self, weights: Float[Array, "n"]) -> tuple[Float[Array, "p"], Float[Array, "p"]]:
+        """Each column's mean and variance, under weights that sum to one."""
+        columns, mean = self.columns(), self.transposed_times(weights)
+        return mean, jnp.sum((columns - mean[:, None]) ** 2 * weights, axis=1)
+
+    def cross_products(
+        self, y: Float[Array, "n"], weights: Float[Array, "n"], rows: Int[Array, "m"] | None = None
+    ) -> Float[Array, "2+p 2+p"]:
+        """Σ weightᵢ·aᵢaᵢᵀ for aᵢ = (1, xᵢ, yᵢ), over all rows or those listed. A row number of n is padding."""
+        return cross_products(self, y, weights, rows)
+
+
+class Block(Design):
+    """X with its columns first, which makes both of its products read memory in order."""
+
+    values: Float[Array, "p n"]
+
+    @classmethod
+    def of(cls, design: Design, index: Int[Array, "k"] | None = None) -> "Block":
+        # The barrier stops XLA from folding the transpose back into each product.
+        return cls(lax.optimization_barrier(design.columns(index)))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[1], self.values.shape[0]
+
+    def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "n ..."]:
+        return matmul(coef.T, self.values).T
+
+    def transposed_times(self, values: Float[Array, "n ..."]) -> Float[Array, "p ..."]:
+        return matmul(self.values, values)
+
+    def take(self, index: Int[Array, "k"] | None = None) -> "Block":
+        return self if index is None else Block.of(self, index)
+
+    def columns(self, index: Int[Array, "k"] | None = None) -> Float[Array, "k n"]:
+        return self.values if index is None else self.values[index]
+
+    def rows(self, index: Int[Array, "m"]) -> "Block":
+        return Block(self.values[:, index])

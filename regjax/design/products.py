@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from regjax.design.base import Design
 from regjax.precision import matmul
+
+if TYPE_CHECKING:
+    from regjax.design.base import Design
 
 CHUNK = 1024
 PANEL = 128
@@ -19,10 +22,15 @@ def weighted_gram(columns: Float[Array, "k n"], weights: Float[Array, "n"]) -> F
     return _in_chunks(lambda start, size: lax.dynamic_slice_in_dim(columns, start, size, 1), len(columns), weights)
 
 
+def gram_by_rows(design: "Design", weights: Float[Array, "n"]) -> Float[Array, "p p"]:
+    """The weighted Gram matrix of a design whose rows are cheap to take."""
+    return _in_chunks(lambda start, size: design.rows(start + jnp.arange(size)).columns(), design.shape[1], weights)
+
+
 def cross_products(
-    design: Design, y: Float[Array, "n"], weights: Float[Array, "n"], rows: Int[Array, "m"] | None = None
+    design: "Design", y: Float[Array, "n"], weights: Float[Array, "n"], rows: Int[Array, "m"] | None = None
 ) -> Float[Array, "2+p 2+p"]:
-    """Σ weightᵢ·aᵢaᵢᵀ for aᵢ = (1, xᵢ, yᵢ), over all rows or those listed. A row number of n is padding."""
+    """`Design.cross_products`, from dense chunks of rows."""
     n, p = design.shape
     rows = jnp.arange(n) if rows is None else rows
     real = jnp.minimum(rows, n - 1)

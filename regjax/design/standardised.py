@@ -36,3 +36,22 @@ class Standardised(Design):
 
     def rows(self, index: Int[Array, "m"]) -> "Standardised":
         return Standardised(self.base.rows(index), self.centre, self.multiplier)
+
+    @property
+    def entries(self) -> int:
+        return self.base.entries
+
+    @property
+    def sparse(self) -> bool:
+        return self.base.sparse
+
+    def gram(self, weights: Float[Array, "n"], index: Int[Array, "k"] | None = None) -> Float[Array, "k k"]:
+        if index is not None:
+            return self.take(index).gram(weights)
+        # The intercept's column is an empty one, less a centre of −1.
+        gram, sums = jnp.pad(self.base.gram(weights), (1, 0)), jnp.pad(self.base.transposed_times(weights), (1, 0))
+        centre = jnp.pad(self.centre, (1, 0), constant_values=-1)
+        cross = sums - jnp.sum(weights) * centre / 2
+        return (gram - (jnp.outer(centre, cross) + jnp.outer(cross, centre))) * jnp.outer(
+            self.multiplier, self.multiplier
+        )

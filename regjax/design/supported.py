@@ -3,14 +3,13 @@
 from jaxtyping import Array, Float, Int
 
 from regjax.design.base import Design
-from regjax.design.dense import Block
 
 
 class Supported(Design):
     """`whole`, whose product with such coefficients reads only a copy of the columns in `index`."""
 
     whole: Design
-    part: Block
+    part: Design
     index: Int[Array, "k"]
 
     @property
@@ -28,3 +27,6 @@ class Supported(Design):
 
     def rows(self, index: Int[Array, "m"]) -> "Supported":
         return Supported(self.whole.rows(index), self.part.rows(index), self.index)
+
+    def gram(self, weights: Float[Array, "n"], index: Int[Array, "k"] | None = None) -> Float[Array, "k k"]:
+        return self.whole.gram(weights, index)

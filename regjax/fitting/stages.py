@@ -18,7 +18,7 @@ from regjax.fitting.model import Task
 from regjax.fitting.route import Stage, route
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
-from regjax.objective.risk import GramRisk, Point, Risk
+from regjax.objective.risk import GramRisk, Point, Risk, RowRisk
 from regjax.precision import compiled
 from regjax.progress import Progress
 from regjax.solvers.newton import Newton
@@ -81,7 +81,8 @@ def _begin(
     problem, trail = setup.problem(sample), _opened(setup, start, trail, len(lams))
     if stage.capacity is not None:
         return trail, (first_promise(problem, lams, trail),), None
-    laid = problem.risk.take() if isinstance(stage.solver, Newton) else None
+    copies = isinstance(stage.solver, Newton) and isinstance(problem.risk, RowRisk) and problem.risk.design.copied
+    laid = problem.risk.take() if copies else None
     return trail, (first_state(problem, stage.solver, lams, trail),), laid
 
 
