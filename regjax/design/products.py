@@ -4,27 +4,29 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from regjax.precision import matmul
+from regjax.precision import accelerated, matmul
 
 if TYPE_CHECKING:
     from regjax.design.base import Design
 
 CHUNK = 1024
+ACCELERATED_CHUNK = 2**15
 PANEL = 128
 
 
 def weighted_gram(columns: Float[Array, "k n"], weights: Float[Array, "n"]) -> Float[Array, "k k"]:
     """columns·diag(weights)·columnsᵀ."""
-    return _in_chunks(lambda start, size: lax.dynamic_slice_in_dim(columns, start, size, 1), len(columns), weights)
+    return gram_in_chunks(lambda start, size: lax.dynamic_slice_in_dim(columns, start, size, 1), len(columns), weights)
 
 
 def gram_by_rows(design: "Design", weights: Float[Array, "n"]) -> Float[Array, "p p"]:
     """The weighted Gram matrix of a design whose rows are cheap to take."""
-    return _in_chunks(lambda start, size: design.rows(start + jnp.arange(size)).columns(), design.shape[1], weights)
+    return gram_in_chunks(lambda start, size: design.rows(start + jnp.arange(size)).columns(), design.shape[1], weights)
 
 
 def cross_products(
@@ -39,17 +41,21 @@ def cross_products(
         index = lax.dynamic_slice_in_dim(real, start, size)
         return jnp.concatenate([jnp.ones((1, size), y.dtype), design.rows(index).columns(), y[index][None]])
 
-    return _in_chunks(chunk, p + 2, jnp.where(rows < n, weights[real], 0))
+    return gram_in_chunks(chunk, p + 2, jnp.where(rows < n, weights[real], 0))
 
 
-def _in_chunks(chunk: Callable[[Array, int], Array], width: int, weights: Float[Array, "n"]) -> Float[Array, "k k"]:
-    """Each chunk is scaled and multiplied while it is in cache, so X is read once and never copied whole."""
+def gram_in_chunks(chunk: Callable[[Array, int], Array], width: int, weights: Float[Array, "n"]) -> Float[Array, "k k"]:
+    """The weighted Gram matrix of the columns whose `size` rows from `start` are `chunk(start, size)`.
+
+    Each chunk is scaled and multiplied while it is in cache, so X is read once and never copied whole.
+    """
     n = len(weights)
-    count = -(-n // CHUNK)
+    count = -(-n // (ACCELERATED_CHUNK if accelerated() else CHUNK))
     size = -(-n // count)
-    panels = min(max(round(width / PANEL), 1), 4)
+    panels = 1 if accelerated() else min(max(round(width / PANEL), 1), 4)
     edges = list(pairwise(width * i // panels for i in range(panels + 1)))
 
+    @jax.checkpoint  # or differentiation keeps every chunk
     def add(i: Array, sums: list[Array]) -> list[Array]:
         start = jnp.minimum(i * size, n - size)  # the last chunk overlaps the one before
         block, new = chunk(start, size), start + jnp.arange(size) >= i * size

@@ -1,0 +1,122 @@
+"""The entries of a sparse matrix as three arrays, and the loops over them.
+
+A loop takes one block of entries at a time. So no temporary grows with the matrix, and a subset of the entries, which
+a compiled function must keep in arrays of the full size, costs only the blocks that it fills.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from regjax.design.memory import aligned
+from regjax.node import Node
+from regjax.precision import working_dtype
+
+BLOCK = 4096
+
+
+class Entries(Node):
+    """Entries in the order of their rows, with no place listed twice. The padding after them is out of bounds."""
+
+    row: Int[Array, "blocks size"]
+    column: Int[Array, "blocks size"]
+    value: Float[Array, "blocks size"]
+    filled: Int[Array, ""] | None
+    """How many blocks hold anything. None reads them all, which reverse-mode differentiation needs."""
+    shape: tuple[int, int] = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Entries":
+        """From a canonical CSR matrix. The length is one of two sizes in each octave, so new data seldom recompiles."""
+        (n, p), count = matrix.shape, matrix.nnz
+        step = max(2 ** (count.bit_length() - 2), BLOCK if count > BLOCK else 1024)
+        length = step * max(-(-count // step), 1)
+
+        def padded(values: np.ndarray, padding: int, dtype: Any) -> Array:
+            memory = aligned((length,), dtype)
+            memory[:count], memory[count:] = values, padding
+            return jax.device_put(memory.reshape(-1, min(length, BLOCK)))
+
+        row = np.repeat(np.arange(n, dtype=np.int32), np.diff(matrix.indptr))
+        value = padded(matrix.data, 0, working_dtype())
+        return cls(padded(row, n, np.int32), padded(matrix.indices, p, np.int32), value, None, (n, p))
+
+    def fold(self, add: Callable[[Any, Array, Array, Array], Any], start: Any, span: tuple[Any, Any] | None = None) -> Any:
+        """Applies `add(total, row, column, value)` to each block, or to those in `span`."""
+        first, last = span or (0, len(self.row) if self.filled is None else self.filled)
+        return lax.fori_loop(first, last, lambda i, total: add(total, self.row[i], self.column[i], self.value[i]), start)
+
+    @property
+    def counted(self) -> "Entries":
+        """The same entries, for loops that stop at the padding."""
+        filled = jnp.sum(self.row[:, 0] < self.shape[0], dtype=jnp.int32) if self.filled is None else self.filled
+        return dataclasses.replace(self, filled=filled)
+
+    def where(self, kept: Bool[Array, "blocks size"]) -> "Entries":
+        """Only these entries, moved to the front."""
+        kept, size = kept.ravel() & (self.row.ravel() < self.shape[0]), self.row.shape[1]
+        through = jnp.cumsum(kept, dtype=jnp.int32)
+        source = jnp.full(kept.size, kept.size, jnp.int32)
+        source = at(source, jnp.where(kept, through - 1, kept.size)).set(jnp.arange(kept.size, dtype=jnp.int32))
+        row, column, value = (
+            field.ravel().at[source].get(mode="fill", fill_value=padding).reshape(field.shape)
+            for field, padding in zip((self.row, self.column, self.value), (*self.shape, 0), strict=True)
+        )
+        return Entries(row, column, value, -(-through[-1] // size), self.shape)
+
+
+class _At:
+    """`array.at[index]` for indices that are never negative, which saves a test for each."""
+
+    def __init__(self, array: Array, index: Any) -> None:
+        place = jnp.asarray(array).at[index]
+        self.get = functools.partial(place.get, mode="clip", wrap_negative_indices=False)
+        self.add = functools.partial(place.add, mode="drop", wrap_negative_indices=False)
+        self.set = functools.partial(place.set, mode="drop", wrap_negative_indices=False)
+
+
+at = _At
+
+
+def product(entries: Entries, vectors: Float[Array, "m ..."], transposed: bool) -> Float[Array, "k ..."]:
+    """The matrix, or its transpose, times `vectors`."""
+    return _products[transposed](entries, jnp.asarray(vectors, entries.value.dtype))
+
+
+def _scattered(entries: Entries, vectors: Array, transposed: bool) -> Array:
+    def add(total: Array, row: Array, column: Array, value: Array) -> Array:
+        source, target = (row, column) if transposed else (column, row)
+        return at(total, target).add(value.reshape(-1, *[1] * (vectors.ndim - 1)) * at(vectors, source).get())
+
+    return entries.fold(add, jnp.zeros((entries.shape[transposed], *vectors.shape[1:]), vectors.dtype))
+
+
+def linear(fast: Callable[[Entries, Array], Array], plain: Callable[[Entries, Array], Array]) -> Any:
+    """A linear map of an array, computed by `fast` and differentiated by `plain`, which JAX can transpose."""
+    function = jax.custom_jvp(lambda entries, array: fast(entries, array))
+    function.defjvp(lambda primals, tangents: (function(*primals), plain(primals[0], tangents[1])))
+    return function
+
+
+def _product(transposed: bool) -> Any:
+    plain = functools.partial(_scattered, transposed=transposed)
+    fast = jax.custom_batching.custom_vmap(lambda entries, vectors: plain(entries.counted, vectors))
+
+    @fast.def_vmap
+    def lanes_last(_: int, batched: list[Any], entries: Entries, vectors: Array) -> tuple[Array, bool]:
+        """JAX would put the lanes first, where each entry touches one cache line for each."""
+        if any(jax.tree.leaves(batched[0])):
+            return jax.vmap(plain, jax.tree.map(lambda flag: 0 if flag else None, tuple(batched)))(entries, vectors), True
+        return jnp.moveaxis(fast(entries, jnp.moveaxis(vectors, 0, -1)), -1, 0), True
+
+    return linear(fast, plain)
+
+
+_products = (_product(False), _product(True))

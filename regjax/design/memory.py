@@ -1,0 +1,30 @@
+"""Host memory: arrays that JAX adopts without a copy, and the refusal of jobs that cannot fit."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from regjax.precision import accelerated
+
+ALWAYS_FITS = 2**28
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An empty array that starts on a multiple of 64 bytes. JAX copies any other, which takes longer than filling it."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + 64, np.uint8)
+    skip = -memory.ctypes.data % 64
+    return memory[skip : skip + size].view(dtype).reshape(shape)
+
+
+def require_memory(needed: float, job: str, remedy: str) -> None:
+    """Raises a ValueError if `job` needs more bytes than the host has available. An accelerator reports its own lack."""
+    if needed <= ALWAYS_FITS or accelerated():
+        return
+    import psutil
+
+    if needed > (available := psutil.virtual_memory().available):
+        raise ValueError(
+            f"{job} needs about {needed / 1e9:,.1f} GB of memory, but {available / 1e9:,.1f} GB is available. {remedy}"
+        )

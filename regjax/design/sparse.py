@@ -1,0 +1,181 @@
+"""A sparse matrix, whose every operation costs in proportion to its stored entries."""
+
+import dataclasses
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from regjax.design.base import Design
+from regjax.design.entries import Entries, at, linear, product
+from regjax.design.products import gram_in_chunks
+
+CROWDED = 0.05
+"""The share of stored entries above which dense chunks of rows give a Gram matrix sooner than pairs of entries do."""
+
+
+class Sparse(Design):
+    """X as its entries that are not zero."""
+
+    stored: Entries
+    share: float = dataclasses.field(metadata={"static": True})
+    """About what share of the matrix is stored."""
+
+    @classmethod
+    def of(cls, matrix: object) -> "Sparse":
+        """From a SciPy CSR matrix with sorted indices and no duplicates."""
+        stored = Entries.of(matrix)
+        return cls(stored, stored.value.size / max(stored.shape[0] * stored.shape[1], 1))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.stored.shape
+
+    @property
+    def entries(self) -> int:
+        return self.stored.value.size
+
+    @property
+    def sparse(self) -> bool:
+        return True
+
+    def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "n ..."]:
+        return product(self.stored, coef, False)
+
+    def transposed_times(self, values: Float[Array, "n ..."]) -> Float[Array, "p ..."]:
+        return product(self.stored, values, True)
+
+    def _slots(self, index: Int[Array, "k"]) -> Int[Array, "1+p"]:
+        """Each column's place in `index`, or k if it has none, as the padding's has not."""
+        k, p = len(index), self.shape[1]
+        return at(jnp.full(p + 1, k, jnp.int32), jnp.where(index < 0, p + 1, index)).set(jnp.arange(k, dtype=jnp.int32))
+
+    def columns(self, index: Int[Array, "k"] | None = None) -> Float[Array, "k n"]:
+        stored, (n, p) = self.stored, self.shape
+        if index is None:
+            return at(jnp.zeros((p, n), stored.value.dtype), (stored.column, stored.row)).set(stored.value)
+        slots = self._slots(index)
+        columns = jnp.zeros((len(index), n), stored.value.dtype)
+        columns = at(columns, (at(slots, stored.column).get(), stored.row)).set(stored.value)
+        return columns.at[slots[index]].get(mode="fill", fill_value=0)  # a column may be listed twice
+
+    def rows(self, index: Int[Array, "m"]) -> "SomeRows":
+        return SomeRows(self, index)
+
+    def take(self, index: Int[Array, "k"] | None = None) -> "Sparse":
+        if index is None:
+            return self
+        column = at(self._slots(index), self.stored.column).get()
+        moved = dataclasses.replace(self.stored, column=column, shape=(self.shape[0], len(index)))
+        return Sparse(moved.where(column < len(index)), self.share)
+
+    def gram(self, weights: Float[Array, "n"], index: Int[Array, "k"] | None = None) -> Float[Array, "k k"]:
+        stored = self.take(index).stored
+        return _gram_from_rows(stored, weights) if self.share > CROWDED else _gram(stored, weights)
+
+    def moments(self, weights: Float[Array, "n"]) -> tuple[Float[Array, "p"], Float[Array, "p"]]:
+        # Only a column that is stored nearly throughout can have a mean that swamps its spread, and those are shifted.
+        mean = self.transposed_times(weights)
+        square = product(dataclasses.replace(self.stored, value=self.stored.value**2), weights, True)
+        return mean, jnp.where(square > mean**2, square - mean**2, 0)
+
+    def cross_products(
+        self, y: Float[Array, "n"], weights: Float[Array, "n"], rows: Int[Array, "m"] | None = None
+    ) -> Float[Array, "2+p 2+p"]:
+        part = self
+        if rows is not None:
+            counts = at(jnp.zeros_like(weights), rows).add(1)
+            weights, part = weights * counts, Sparse(self.stored.where(at(counts, self.stored.row).get() > 0), self.share)
+        ends = jnp.stack([jnp.ones_like(y), y], axis=1)
+        weighted = ends * weights[:, None]
+        corners, sides = ends.T @ weighted, self.transposed_times(weighted)
+        top, bottom = jnp.concatenate([corners[:1], sides, corners[1:]]).T
+        return jnp.vstack([top, jnp.hstack([sides[:, :1], part.gram(weights), sides[:, 1:]]), bottom])
+
+
+class SomeRows(Design):
+    """Some rows of a sparse matrix, which may repeat. How many entries they hold is not known while compiling."""
+
+    whole: Design
+    index: Int[Array, "m"]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.index), self.whole.shape[1]
+
+    @property
+    def entries(self) -> int:
+        return self.whole.entries
+
+    @property
+    def sparse(self) -> bool:
+        return True
+
+    def _spread(self, values: Float[Array, "m ..."]) -> Float[Array, "n ..."]:
+        return jnp.zeros((self.whole.shape[0], *values.shape[1:]), values.dtype).at[self.index].add(values)
+
+    def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "m ..."]:
+        return self.whole.times(coef)[self.index]
+
+    def transposed_times(self, values: Float[Array, "m ..."]) -> Float[Array, "p ..."]:
+        return self.whole.transposed_times(self._spread(values))
+
+    def columns(self, index: Int[Array, "k"] | None = None) -> Float[Array, "k m"]:
+        return self.whole.columns(index)[:, self.index]
+
+    def rows(self, index: Int[Array, "l"]) -> "SomeRows":
+        return SomeRows(self.whole, jnp.asarray(self.index)[index])
+
+    def take(self, index: Int[Array, "k"] | None = None) -> "SomeRows":
+        return SomeRows(self.whole.take(index), self.index)
+
+    def gram(self, weights: Float[Array, "m"], index: Int[Array, "k"] | None = None) -> Float[Array, "k k"]:
+        return self.whole.gram(self._spread(weights), index)
+
+    def moments(self, weights: Float[Array, "m"]) -> tuple[Float[Array, "p"], Float[Array, "p"]]:
+        return self.whole.moments(self._spread(weights))
+
+    def cross_products(
+        self, y: Float[Array, "m"], weights: Float[Array, "m"], rows: Int[Array, "l"] | None = None
+    ) -> Float[Array, "2+p 2+p"]:
+        weights = weights if rows is None else weights * at(jnp.zeros_like(weights), rows).add(1)
+        copies = self._spread(jnp.ones_like(y))
+        return self.whole.cross_products(self._spread(y) / jnp.maximum(copies, 1), self._spread(weights))
+
+
+def _gram_from_rows(stored: Entries, weights: Float[Array, "n"]) -> Float[Array, "p p"]:
+    def chunk(start: Array, size: int) -> Array:
+        def add(block: Array, row: Array, column: Array, value: Array) -> Array:
+            return at(block, (column, jnp.where(row < start, size, row - start))).set(value)
+
+        span = jnp.sum(stored.row[:, -1] < start), jnp.sum(stored.row[:, 0] < start + size)
+        return stored.fold(add, jnp.zeros((stored.shape[1], size), stored.value.dtype), span)
+
+    return gram_in_chunks(chunk, stored.shape[1], weights)
+
+
+def _gram_from_pairs(stored: Entries, weights: Float[Array, "n"]) -> Float[Array, "p p"]:
+    """Each entry meets those up to half way round its row, which makes every pair once."""
+    (n, p), stored, size = stored.shape, stored.counted, stored.row.shape[1]
+    lengths = stored.fold(lambda total, row, *_: at(total, row).add(1), jnp.zeros(n + 1, jnp.int32)).at[n].set(0)
+    firsts = jnp.cumsum(lengths, dtype=jnp.int32) - lengths
+    columns, values = stored.column.ravel(), stored.value.ravel()
+
+    def add(carry: tuple[Array, Array], row: Array, column: Array, value: Array) -> tuple[Array, Array]:
+        half, places = carry
+        length, first = at(lengths, row).get(), at(firsts, row).get()
+        weighted = value * at(weights, row).get()
+
+        def meet(step: Array, half: Array) -> Array:
+            other = places + step
+            other = jnp.where(other < first + length, other, other - length)
+            share = jnp.where((step == 0) | (2 * step == length), 0.5, 2 * step < length)
+            return at(half, (column, at(columns, other).get())).add(share * weighted * at(values, other).get())
+
+        return lax.fori_loop(jnp.zeros((), jnp.int32), jnp.max(length) // 2 + 1, meet, half), places + size
+
+    half = stored.fold(add, (jnp.zeros((p, p), weights.dtype), jnp.arange(size, dtype=jnp.int32)))[0]
+    return half + half.T
+
+
+_gram = linear(_gram_from_pairs, _gram_from_rows)
