@@ -53,7 +53,10 @@ class Design(Node):
         return self.shape[0] * self.shape[1] <= SPARE_ENTRIES and not self.sparse
 
     def take(self, index: Int[Array, "k"] | None = None) -> "Design":
-        """The matrix of some columns, or all, laid out for many products."""
+        """The matrix of some distinct columns, or all, laid out for many products.
+
+        A sparse design takes the index −1 for an empty column.
+        """
         return Block.of(self, index) if index is not None or self.copied else self
 
     def gram(self, weights: Float[Array, "n"], index: Int[Array, "k"] | None = None) -> Float[Array, "k k"]:

@@ -20,6 +20,8 @@ from regjax.node import Node
 from regjax.precision import working_dtype
 
 BLOCK = 4096
+LANES = 8
+"""The vectors that share a pass over the entries: one cache line of them."""
 
 
 class Entries(Node):
@@ -48,10 +50,14 @@ class Entries(Node):
         value = padded(matrix.data, 0, working_dtype())
         return cls(padded(row, n, np.int32), padded(matrix.indices, p, np.int32), value, None, (n, p))
 
-    def fold(self, add: Callable[[Any, Array, Array, Array], Any], start: Any, span: tuple[Any, Any] | None = None) -> Any:
+    def fold(
+        self, add: Callable[[Any, Array, Array, Array], Any], start: Any, span: tuple[Any, Any] | None = None
+    ) -> Any:
         """Applies `add(total, row, column, value)` to each block, or to those in `span`."""
         first, last = span or (0, len(self.row) if self.filled is None else self.filled)
-        return lax.fori_loop(first, last, lambda i, total: add(total, self.row[i], self.column[i], self.value[i]), start)
+        return lax.fori_loop(
+            first, last, lambda i, total: add(total, self.row[i], self.column[i], self.value[i]), start
+        )
 
     @property
     def counted(self) -> "Entries":
@@ -110,11 +116,21 @@ def _product(transposed: bool) -> Any:
     fast = jax.custom_batching.custom_vmap(lambda entries, vectors: plain(entries.counted, vectors))
 
     @fast.def_vmap
-    def lanes_last(_: int, batched: list[Any], entries: Entries, vectors: Array) -> tuple[Array, bool]:
+    def lanes_last(lanes: int, batched: list[Any], entries: Entries, vectors: Array) -> tuple[Array, bool]:
         """JAX would put the lanes first, where each entry touches one cache line for each."""
         if any(jax.tree.leaves(batched[0])):
-            return jax.vmap(plain, jax.tree.map(lambda flag: 0 if flag else None, tuple(batched)))(entries, vectors), True
-        return jnp.moveaxis(fast(entries, jnp.moveaxis(vectors, 0, -1)), -1, 0), True
+            return jax.vmap(plain, jax.tree.map(lambda flag: 0 if flag else None, tuple(batched)))(
+                entries, vectors
+            ), True
+        size = min(lanes, LANES)
+
+        def fill(i: Array, results: Array) -> Array:
+            start = jnp.minimum(i * size, lanes - size)  # the last group overlaps the one before
+            some = fast(entries, jnp.moveaxis(lax.dynamic_slice_in_dim(vectors, start, size), 0, -1))
+            return lax.dynamic_update_slice_in_dim(results, jnp.moveaxis(some, -1, 0), start, 0)
+
+        results = jnp.zeros((lanes, entries.shape[transposed], *vectors.shape[2:]), vectors.dtype)
+        return lax.fori_loop(0, -(-lanes // size), fill, results), True
 
     return linear(fast, plain)
 

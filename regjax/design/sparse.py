@@ -74,10 +74,16 @@ class Sparse(Design):
         return _gram_from_rows(stored, weights) if self.share > CROWDED else _gram(stored, weights)
 
     def moments(self, weights: Float[Array, "n"]) -> tuple[Float[Array, "p"], Float[Array, "p"]]:
-        # Only a column that is stored nearly throughout can have a mean that swamps its spread, and those are shifted.
-        mean = self.transposed_times(weights)
-        square = product(dataclasses.replace(self.stored, value=self.stored.value**2), weights, True)
-        return mean, jnp.where(square > mean**2, square - mean**2, 0)
+        stored, mean = self.stored, self.transposed_times(weights)
+        weight, deviation = at(weights, stored.row).get(), stored.value - at(mean, stored.column).get()
+        square, covered, count = (
+            at(jnp.zeros(len(mean), terms.dtype), stored.column).add(terms)
+            for terms in (weight * deviation**2, weight, (weight > 0).astype(jnp.int32))
+        )
+        # The weight of a column's zeros. If it has none, rounding must not pass for a spread as large as the mean.
+        rest = jnp.sum(weights) - covered
+        rest -= lax.stop_gradient(jnp.where((count == jnp.sum(weights > 0)) | (rest < 0), rest, 0))
+        return mean, square + rest * mean**2
 
     def cross_products(
         self, y: Float[Array, "n"], weights: Float[Array, "n"], rows: Int[Array, "m"] | None = None
@@ -85,7 +91,10 @@ class Sparse(Design):
         part = self
         if rows is not None:
             counts = at(jnp.zeros_like(weights), rows).add(1)
-            weights, part = weights * counts, Sparse(self.stored.where(at(counts, self.stored.row).get() > 0), self.share)
+            weights, part = (
+                weights * counts,
+                Sparse(self.stored.where(at(counts, self.stored.row).get() > 0), self.share),
+            )
         ends = jnp.stack([jnp.ones_like(y), y], axis=1)
         weighted = ends * weights[:, None]
         corners, sides = ends.T @ weighted, self.transposed_times(weighted)

@@ -45,13 +45,66 @@ class Standardised(Design):
     def sparse(self) -> bool:
         return self.base.sparse
 
+    def take(self, index: Int[Array, "k"] | None = None) -> Design:
+        if index is None or not self.sparse or len(index) * self.shape[0] <= self.entries:
+            return super().take(index)
+        return Centred(self.base.take(index - 1), self._centres[index], self.multiplier[index])
+
     def gram(self, weights: Float[Array, "n"], index: Int[Array, "k"] | None = None) -> Float[Array, "k k"]:
         if index is not None:
             return self.take(index).gram(weights)
-        # The intercept's column is an empty one, less a centre of −1.
         gram, sums = jnp.pad(self.base.gram(weights), (1, 0)), jnp.pad(self.base.transposed_times(weights), (1, 0))
-        centre = jnp.pad(self.centre, (1, 0), constant_values=-1)
-        cross = sums - jnp.sum(weights) * centre / 2
-        return (gram - (jnp.outer(centre, cross) + jnp.outer(cross, centre))) * jnp.outer(
-            self.multiplier, self.multiplier
-        )
+        return _centred_gram(gram, sums, jnp.sum(weights), self._centres, self.multiplier)
+
+    @property
+    def _centres(self) -> Float[Array, "1+p"]:
+        """The intercept's column is an empty one, less a centre of −1."""
+        return jnp.pad(self.centre, (1, 0), constant_values=-1)
+
+
+class Centred(Design):
+    """The matrix (X − centre)·diag(multiplier) for some columns of a sparse X, which forming it would fill in."""
+
+    base: Design
+    centre: Float[Array, "k"]
+    multiplier: Float[Array, "k"]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.base.shape
+
+    @property
+    def entries(self) -> int:
+        return self.base.entries
+
+    @property
+    def sparse(self) -> bool:
+        return True
+
+    def times(self, coef: Float[Array, "k ..."]) -> Float[Array, "n ..."]:
+        coef = (coef.T * self.multiplier).T
+        return self.base.times(coef) - matmul(coef.T, self.centre).T[None]
+
+    def transposed_times(self, values: Float[Array, "n ..."]) -> Float[Array, "k ..."]:
+        centred = self.base.transposed_times(values) - jnp.tensordot(self.centre, jnp.sum(values, axis=0), 0)
+        return (centred.T * self.multiplier).T
+
+    def columns(self, index: Int[Array, "l"] | None = None) -> Float[Array, "l n"]:
+        some = slice(None) if index is None else index
+        return (self.base.columns(index) - self.centre[some, None]) * self.multiplier[some, None]
+
+    def rows(self, index: Int[Array, "m"]) -> "Centred":
+        return Centred(self.base.rows(index), self.centre, self.multiplier)
+
+    def take(self, index: Int[Array, "l"] | None = None) -> "Centred":
+        return self if index is None else Centred(self.base.take(index), self.centre[index], self.multiplier[index])
+
+    def gram(self, weights: Float[Array, "n"], index: Int[Array, "l"] | None = None) -> Float[Array, "l l"]:
+        part = self.take(index)
+        gram, sums = part.base.gram(weights), part.base.transposed_times(weights)
+        return _centred_gram(gram, sums, jnp.sum(weights), part.centre, part.multiplier)
+
+
+def _centred_gram(gram: Float[Array, "k k"], sums: Array, total: Array, centre: Array, multiplier: Array) -> Array:
+    cross = sums - total * centre / 2
+    return (gram - (jnp.outer(centre, cross) + jnp.outer(cross, centre))) * jnp.outer(multiplier, multiplier)

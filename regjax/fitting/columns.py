@@ -2,7 +2,6 @@
 
 import dataclasses
 import difflib
-import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ import jax
 import numpy as np
 
 from regjax.arguments import as_floats
+from regjax.fitting.compressed import canonical, is_sparse
 from regjax.fitting.levels import Levels, indicators, learn_levels, numbers, plain_matrix
 from regjax.penalties.elastic import by_name
 
@@ -144,8 +144,10 @@ def _require_distinct(names: list[str]) -> None:
 
 
 def _matrix(X: Any) -> Any:
-    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
-        raise ValueError("X is a sparse matrix, and regjax takes dense data only: pass X.toarray()")
+    if is_sparse(X):
+        return canonical(X)
+    if hasattr(X, "shifted"):  # it is stored in some other way, and makes its own design
+        return X
     if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
         raise ValueError("X holds dates or times. Turn them into numbers, such as days since a start")
     matrix = X if isinstance(X, jax.Array) else as_floats("X", X, copy=False)

@@ -8,8 +8,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from regjax.arguments import is_traced, require_finite
-from regjax.design import Dense
+from regjax.design import Dense, Design, Sparse
+from regjax.design.memory import aligned, require_memory
 from regjax.fitting.columns import Columns
+from regjax.fitting.compressed import filled_columns, is_sparse, refuse_entry, require_finite_entries, subtract_row
 from regjax.fitting.target import read_offset, read_weights
 from regjax.losses import Loss
 from regjax.node import Node
@@ -20,10 +22,11 @@ class Sample(Node):
     """X − origin and y − level.
 
     Subtracting a typical row first, in float64, makes a constant column exactly zero and keeps a large mean from
-    swamping the signal. The squared loss's offset is taken from y. Nothing shares memory with the caller's arrays.
+    swamping the signal. A sparse X is shifted only in columns that are mostly filled.
+    The squared loss's offset is taken from y. Nothing shares memory with the caller's arrays.
     """
 
-    X: Dense
+    X: Design
     origin: Float[Array, "p"]
     y: Float[Array, "n ..."]
     level: Any
@@ -37,21 +40,25 @@ class Sample(Node):
 
 def read_sample(X: Any, columns: Columns, y: Any, weights: Any, offset: Any, loss: Loss, intercept: bool) -> Sample:
     """The sample for a matrix from `Columns.learn` and a target from `read_target`."""
-    n = len(X)
+    n = X.shape[0]
     weights, offset = read_weights(weights, n), read_offset(offset, (n, *loss.outputs(y)))
     if weights is None:
-        rows = np.array([n // 6, n // 2, 5 * n // 6])
+        rows = _spread_rows(n)
     else:
         total = jax.lax.stop_gradient(weights).cumsum() if is_traced(weights) else weights.cumsum()
         rows = total.searchsorted(total[-1] * np.array([1 / 6, 1 / 2, 5 / 6]))
     if is_traced(rows):
-        X, y = jnp.asarray(X, float), jnp.asarray(y)
+        X, y = jnp.asarray(X, float) if isinstance(X, np.ndarray) else X, jnp.asarray(y)
     level = 0.0
     if loss.quadratic and y.ndim == 1:
         y, offset = y if offset is None else y - offset, None
         level = _median_of_three(y[rows]) if intercept else 0.0
-    shifted, origin = _shift(X, rows, columns)
-    return Sample(Dense(shifted), origin, y - level, level, weights, offset)
+    design, origin = _shift(X, rows, weights, columns)
+    return Sample(design, origin, y - level, level, weights, offset)
+
+
+def _spread_rows(n: int) -> np.ndarray:
+    return np.array([n // 6, n // 2, 5 * n // 6])
 
 
 def _median_of_three(three: Any) -> Any:
@@ -60,24 +67,62 @@ def _median_of_three(three: Any) -> Any:
     return xp.maximum(xp.minimum(a, b), xp.minimum(xp.maximum(a, b), c))
 
 
-def _shift(X: Any, rows: Any, columns: Columns) -> tuple[Array, Any]:
+def _shift(X: Any, rows: Any, weights: Any, columns: Columns) -> tuple[Design, Any]:
     """X less a typical row, on the device, and that row."""
+    if hasattr(X, "shifted"):
+        return X.shifted(rows)
+    design: Design
     if isinstance(X, jax.Array):
         shifted, origin, square = _shift_on_device(X, rows)
+        design = Dense(shifted)
+    elif is_sparse(X):
+        require_finite_entries(X, columns.names)
+        three = X[_spread_rows(X.shape[0]) if is_traced(rows) else np.asarray(rows)].toarray()
+        with np.errstate(over="ignore"):
+            origin = np.where(filled_columns(X, weights), _median_of_three(three), 0)
+            shifted = subtract_row(X, origin)
+            square = np.einsum("i,i->", shifted.data, shifted.data).astype(working_dtype())
+            design = Sparse.of(shifted)
     else:
-        # JAX adopts a buffer that is aligned to 64 bytes. Any other it copies again, which is several times slower.
-        dtype = working_dtype()
-        memory = np.empty(X.size * dtype.itemsize + 64, np.uint8)
-        skip = -memory.ctypes.data % 64
-        shifted = memory[skip : skip + X.size * dtype.itemsize].view(dtype).reshape(X.shape)
+        needed = X.size * working_dtype().itemsize
+        require_memory(needed, f"X of shape {X.shape}", "Use fewer rows or columns, or a sparse matrix")
+        shifted = aligned(X.shape, working_dtype())
         with np.errstate(invalid="ignore", over="ignore"):
             origin = _median_of_three(X[rows])
             np.subtract(X, origin, out=shifted, casting="same_kind")
             square = np.einsum("ij,ij->", shifted, shifted)
+        design = Dense(jax.device_put(shifted))
     if not is_traced(square) and not np.isfinite(square):
-        require_finite("X", np.asarray(X), columns.names)
+        _require_finite(X, columns)
         raise ValueError(f"X has values so large that their squares overflow {working_dtype()}. Rescale its columns")
-    return jax.device_put(shifted), origin
+    return design, origin
+
+
+def read_rows(X: Any, columns: Columns) -> Design:
+    """New rows for a model that was fitted on these columns, checked."""
+    X = columns.read(X)
+    _require_finite(X, columns)
+    return Sparse.of(X) if is_sparse(X) else Dense(X)
+
+
+def _require_finite(X: Any, columns: Columns) -> None:
+    if is_sparse(X):
+        require_finite_entries(X, columns.names)
+    elif not isinstance(X, jax.Array):
+        require_finite("X", X, columns.names)
+    elif not is_traced(bad := _first_bad(X)) and bad[0]:
+        refuse_entry(*jax.device_get(bad), columns.names)
+
+
+@jax.jit
+def _first_bad(X: Float[Array, "n p"]) -> tuple[Array, ...]:
+    """How many entries are not finite, and the first one's value, row and column. X stays on its devices."""
+    bad = ~jnp.isfinite(X)
+    if X.size == 0:
+        return (jnp.sum(bad),)
+    row = jnp.argmax(bad.any(axis=1))
+    column = jnp.argmax(bad[row])
+    return jnp.sum(bad), jax.lax.stop_gradient(X)[row, column], row, column
 
 
 @jax.jit
