@@ -1,0 +1,56 @@
+"""A memory-mapped X: when it is left in its file, and how it is checked there."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from regjax.arguments import is_traced
+from regjax.design.streamed import Streamed
+from regjax.design.tiles import Tiles
+from regjax.precision import working_dtype
+
+LOADED_ENTRIES = 2**23
+"""A file with no more numbers than this is read into memory, where every product is faster."""
+
+
+def streams(X: np.ndarray, arguments: dict[str, Any]) -> bool:
+    """Whether to leave X in its file.
+
+    The squared loss reads it a few times in all. Another reads it twice for each step, so X is loaded if it can be.
+    Derivatives, which a trace and some solvers take, cannot pass through NumPy's products.
+    """
+    if X.size <= LOADED_ENTRIES or arguments.get("solver") is not None or is_traced(list(arguments.values())):
+        return False
+    if getattr(arguments.get("loss"), "quadratic", True):
+        return True
+    import psutil
+
+    return 2 * X.size * working_dtype().itemsize > psutil.virtual_memory().available
+
+
+class Mapped(np.ndarray):
+    """A view of a memory-mapped matrix that tells the functions which read X to stream it."""
+
+    def shifted(self, rows: Int[np.ndarray, "3"] | None) -> tuple[Streamed, Float[np.ndarray, "p"]]:
+        """The checked design of X less the median of these rows, if any, and that median."""
+        matrix, square = self.view(np.ndarray), 0.0
+        origin = np.zeros(self.shape[1]) if rows is None else np.sort(matrix[rows].astype(float), axis=0)[1]
+        with np.errstate(invalid="ignore", over="ignore"):
+            for _, _, tile in (tiles := Tiles(matrix, origin)):
+                square += np.einsum("ij,ij->", tile, tile)
+                if not square <= np.finfo(working_dtype()).max:
+                    _require_finite(matrix)
+                    raise ValueError(
+                        f"X has values so large that their squares overflow {working_dtype()}. Rescale its columns"
+                    )
+        self.design = Streamed.of(tiles)  # which keeps the file open for work that is still running
+        return self.design, origin
+
+
+def _require_finite(X: np.ndarray) -> None:
+    for rows, columns, tile in Tiles(X, np.zeros(X.shape[1])):
+        if not (finite := np.isfinite(tile)).all():
+            i, j = np.argwhere(~finite)[0]
+            shown = "NaN" if np.isnan(tile[i, j]) else f"{tile[i, j]:g}".replace("inf", "infinity")
+            raise ValueError(f"X must be finite, but has {shown} at row {rows.start + i}, column {columns.start + j}")
