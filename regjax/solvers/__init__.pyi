@@ -1,0 +1,13 @@
+from .adam import Adam as Adam
+from .adam import AdamW as AdamW
+from .base import Solver as Solver
+from .coordinate_descent import CoordinateDescent as CoordinateDescent
+from .fista import FISTA as FISTA
+from .gradient_descent import GradientDescent as GradientDescent
+from .ista import ISTA as ISTA
+from .lbfgs import LBFGS as LBFGS
+from .momentum import Momentum as Momentum
+from .newton import Newton as Newton
+from .sgd import SGD as SGD
+from .step_sizes import RobbinsMonro as RobbinsMonro
+from .transformation import Optax as Optax
