@@ -1,11 +1,13 @@
 """What a loss has to state, and what it may."""
 
 import abc
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import equinox as eqx
-from jaxtyping import Array, Bool, Float
+import numpy as np
+from jaxtyping import Array, Bool, Float, ScalarLike
 
+from regjax.arguments import as_floats, is_traced
 from regjax.precision import matmul
 
 
@@ -26,6 +28,8 @@ class Loss(eqx.Module):
     """Whether `total` is a weighted sum over rows. A loss that overrides `total` sets this to False."""
     shift_invariant: ClassVar[bool] = False
     """Whether adding a constant to every row's eta changes nothing, so that there is no intercept to fit."""
+    contrasts: ClassVar[bool] = False
+    """Whether only the differences between a row's outputs count, so that they are reported centred."""
     classifies: ClassVar[bool] = False
     """Whether the target is a class, so that labels are encoded and folds are stratified."""
     can_separate: ClassVar[bool] = False
@@ -49,6 +53,24 @@ class Loss(eqx.Module):
         """Each row's sup over eta of slope·eta − value(y, eta). Without it the duality gap is NaN."""
         return None
 
+    def slack(
+        self, y: Float[Array, "n ..."], eta: Float[Array, "n ..."], slope: Float[Array, "n ..."]
+    ) -> Float[Array, "n"] | None:
+        """Each row's share of the duality gap, value + conjugate − slope·eta, or an upper bound on it."""
+        if (conjugate := self.conjugate(y, slope)) is None:
+            return None
+        return self.value(y, eta) + conjugate - (slope * eta).reshape(len(eta), -1).sum(axis=1)
+
+    def prepared(self, y: Float[Array, "n ..."], weights: Float[Array, "n"]) -> "Loss":
+        """The loss for this one sample, with whatever does not depend on eta worked out."""
+        return self
+
+    def hessian(
+        self, y: Float[Array, "n ..."], eta: Float[Array, "n"], weights: Float[Array, "n"], columns: Float[Array, "k n"]
+    ) -> Float[Array, "k k"] | None:
+        """The Hessian of `total` in these columns' coefficients, if a loss that couples rows has a short cut to it."""
+        return None
+
     def outputs(self, y: Float[Array, "n ..."]) -> tuple[int, ...]:
         """The shape of one row's linear predictor: () or, with several outputs, (K,)."""
         return ()
@@ -59,3 +81,17 @@ class Loss(eqx.Module):
 
     def check_fittable(self, y: Float[Array, "n ..."]) -> None:
         """Raises a ValueError if no finite intercept fits this target."""
+
+    def strata(self, y: Float[np.ndarray, "n ..."]) -> Float[np.ndarray, "n"] | None:
+        """The kind of each row, if every fold should get its share of each kind."""
+        if not self.classifies:
+            return None
+        return np.round(y) if y.ndim == 1 else y.argmax(axis=1)
+
+
+def read_parameter(name: str, value: ScalarLike) -> Any:
+    """One number, kept as a leaf so that a new value compiles nothing."""
+    number = as_floats(name, value)
+    if number.ndim:
+        raise ValueError(f"{name} must be one number, but has shape {number.shape}")
+    return number if is_traced(number) else float(number)

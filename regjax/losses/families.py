@@ -11,15 +11,22 @@ Rows = Float[Array, "n"]
 
 
 class Squared(Loss):
-    """½(y − eta)²."""
+    """½(y − eta)². A target of shape (n, K) is K targets at once, whose losses are added."""
 
     quadratic = True
 
     def value(self, y: Rows, eta: Rows) -> Rows:
-        return 0.5 * (y - eta) ** 2
+        return _over_targets(y, 0.5 * (y - eta) ** 2)
 
     def conjugate(self, y: Rows, slope: Rows) -> Rows:
-        return slope * (y + 0.5 * slope)
+        return _over_targets(y, slope * (y + 0.5 * slope))
+
+    def outputs(self, y: Rows) -> tuple[int, ...]:
+        return y.shape[1:] if y.ndim == 2 and y.shape[1] > 1 else ()
+
+
+def _over_targets(y: Rows, values: Rows) -> Rows:
+    return values.sum(axis=-1) if jnp.ndim(y) == 2 else values
 
 
 class Logistic(Loss):
