@@ -30,7 +30,8 @@ def criterion(result: Any, name: Criterion, gamma: ScalarLike) -> Float[Array, "
             "Scale them to sum to the number of observations"
         )
     estimates, p = result.estimates._replace(df=result.df), result.schema.columns.count
-    return _criterion(estimates, result.nonzero, gamma, name, p, result.loss.quadratic)
+    outputs = len(result.output_names or [0]) - result.loss.contrasts
+    return _criterion(estimates, result.nonzero, gamma, name, p, outputs, result.loss.quadratic)
 
 
 def least(values: Float[Array, "L"], lams: Float[Array, "L"], name: Criterion) -> Int[Array, ""]:
@@ -45,20 +46,25 @@ def least(values: Float[Array, "L"], lams: Float[Array, "L"], name: Criterion) -
     return _least(values, lams)
 
 
-@functools.partial(jax.jit, static_argnames=("name", "p", "squared"))
-def _criterion(estimates: Any, kept: Array, gamma: Array, name: Criterion, p: int, squared: bool) -> Array:
-    rows, size = estimates.total_weight, estimates.df + estimates.has_intercept
+@functools.partial(jax.jit, static_argnames=("name", "p", "outputs", "squared"))
+def _criterion(
+    estimates: Any, kept: Array, gamma: Array, name: Criterion, p: int, outputs: int, squared: bool
+) -> Array:
+    """Each row holds `outputs` observations, and each of those has an intercept. Gaussian ones share one variance."""
+    rows, size = estimates.total_weight, estimates.df + outputs * estimates.has_intercept
     # Below this a deviance is rounding, which must not choose between fits that are all exact.
     floor = jnp.maximum(16 * epsilon() * estimates.null_deviance, jnp.finfo(size.dtype).tiny)
     deviance = jnp.maximum(estimates.deviance, floor)
     if name == "gcv":
-        spare = 1 - size / rows
+        spare = 1 - size / (rows * outputs)
         return jnp.where(spare <= epsilon() ** 0.5, jnp.inf, deviance / spare**2)
-    value = rows * (jnp.log(deviance) if squared else deviance) + size * (2 if name == "aic" else jnp.log(rows))
+    value = rows * (outputs * jnp.log(deviance) if squared else deviance) + size * (
+        2 if name == "aic" else jnp.log(rows)
+    )
     if name == "ebic":
         value += 2 * gamma * (gammaln(p + 1.0) - gammaln(kept + 1.0) - gammaln(p - kept + 1.0))
     # The estimate of the noise goes to zero as a fit nears interpolation, so that end of a path would always win.
-    return jnp.where(squared & (p > CROWDED * rows) & (size > rows / 2), jnp.inf, value)
+    return jnp.where(squared & (p > CROWDED * rows) & (size > rows * outputs / 2), jnp.inf, value)
 
 
 @jax.jit

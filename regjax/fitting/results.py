@@ -11,10 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, ScalarLike
 
-from regjax.arguments import frozen, is_traced, require_finite
+from regjax.arguments import frozen, is_traced
+from regjax.design import Design
 from regjax.fitting.criteria import Criterion, criterion, least
 from regjax.fitting.freedom import Freedom
+from regjax.fitting.hosts import to_host
 from regjax.fitting.model import Schema
+from regjax.fitting.placement import at_any_scale
+from regjax.fitting.sample import read_rows
 from regjax.fitting.scores import Scorer, read_score
 from regjax.fitting.summary import fit_frame, fit_summary, path_frame
 from regjax.fitting.target import read_offset, read_target, read_weights
@@ -131,8 +135,17 @@ class _Result(eqx.Module):
 
     @property
     def classes(self) -> tuple[Any, ...] | None:
-        """A classifier's two labels. Probabilities are of the second."""
-        return (self.schema.classes or (0, 1)) if self.loss.classifies else None
+        """A classifier's labels, in the order of its outputs. With a single output, probabilities are of the second."""
+        return (self.schema.classes or tuple(range(*self._outputs or (2,)))) if self.loss.classifies else None
+
+    @property
+    def output_names(self) -> tuple[Any, ...] | None:
+        """With several outputs, their classes, or their columns' names or numbers in y."""
+        return (self.schema.classes or tuple(range(*self._outputs))) if self._outputs else None
+
+    @property
+    def _outputs(self) -> tuple[int, ...]:
+        return self.coef.shape[self.objective.ndim + 1 :]
 
     @property
     def nonzero(self) -> Int[Array, "..."]:
@@ -140,23 +153,27 @@ class _Result(eqx.Module):
         kept = self.coef != 0
         return kept.reshape(*kept.shape[: self.objective.ndim + 1], -1).any(axis=-1).sum(axis=-1)
 
+    @at_any_scale
     def predict(self, X: Any, offset: ArrayLike | None = None, kind: Literal["mean", "link", "class"] = "mean") -> Any:
-        """The mean response, the linear predictor ("link") or the likelier label. A path's has a row per strength."""
+        """The mean response, the linear predictor ("link") or the likeliest label. A path has a row per strength."""
         if kind not in ("mean", "link", "class"):
             raise ValueError(f'kind must be "mean", "link" or "class", but is {kind!r}')
         if kind == "class" and not self.loss.classifies:
             raise ValueError(f'kind="class" needs a loss that classifies, and {type(self.loss).__name__} does not')
         if offset is None and self.schema.has_offset:
             raise ValueError("offset is missing: this model was fitted with one. Pass offset=0 to predict without it")
-        X = self.schema.columns.read(X)
-        require_finite("X", X, self.names)
-        lead = self.objective.ndim
-        offset = read_offset(offset, (len(X), *self.coef.shape[lead + 1 :]))
-        eta = _linear_predictor(X, self.coef, self.intercept, offset, lead)
+        X = read_rows(X, self.schema.columns)
+        offset = read_offset(offset, (X.shape[0], *self._outputs))
+        eta = _linear_predictor(X, self.coef, self.intercept, offset, self.objective.ndim)
         if kind == "class":
-            return (jnp if is_traced(eta) else np).asarray(self.classes)[(eta > 0).astype(int)]
+            codes = eta.argmax(axis=-1) if self._outputs else (eta > 0).astype(int)
+            labels = np.asarray(self.classes)
+            if is_traced(codes) and labels.dtype.kind not in "biuf":
+                raise ValueError('kind="class" under jit or vmap needs labels that are numbers. Use kind="mean"')
+            return jnp.asarray(labels)[codes] if is_traced(codes) else labels[to_host(codes)]
         return eta if kind == "link" else self.loss.mean(eta)
 
+    @at_any_scale
     def score(
         self,
         X: Any,
@@ -171,6 +188,8 @@ class _Result(eqx.Module):
         if n == 0:
             raise ValueError("X has no rows")
         y, weights = read_target(y, n, self.loss, self.schema.classes)[0], read_weights(weights, n)
+        if self.loss.outputs(y) != self._outputs:
+            raise ValueError(f"y must have shape {(n, *self._outputs)}, as the predictions do, but has shape {y.shape}")
         weights = np.ones(n) if weights is None else weights
         etas = eta.reshape(-1, *eta.shape[len(lead) :])
         return read_score(score, self.loss).of(self.loss, y, etas, weights / weights.sum()).reshape(lead)
@@ -243,6 +262,8 @@ def _take(estimates: Estimates, index: ArrayLike) -> Estimates:
 
 
 @functools.partial(compiled, static_argnames="lead")
-def _linear_predictor(X: Array, coef: Array, intercept: Array, offset: Array | None, lead: int) -> Array:
-    eta = jnp.moveaxis(jnp.tensordot(coef, X, (lead, 1)), -1, lead)
-    return eta + jnp.expand_dims(intercept, lead) + (0 if offset is None else offset)
+def _linear_predictor(X: Design, coef: Array, intercept: Array, offset: Array | None, lead: int) -> Array:
+    times = X.times
+    for _ in range(lead):
+        times = jax.vmap(times)
+    return times(coef) + jnp.expand_dims(intercept, lead) + (0 if offset is None else offset)

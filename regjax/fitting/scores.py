@@ -11,7 +11,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from regjax.arguments import is_traced
-from regjax.losses import Loss
+from regjax.fitting.concordance import concordance
+from regjax.losses import Cox, Loss
 
 Rows = Float[Array, "n ..."]
 Weights = Float[Array, "n"]
@@ -26,22 +27,31 @@ class Score:
     """The score of each linear predictor, under weights that sum to one. Rows of weight zero do not count."""
     greater_is_better: bool = False
     function: Scorer | None = None
+    predicts_target: bool = True
+    """Whether a prediction is of y itself, so that y can stand for a perfect one."""
 
     @property
     def shift_invariant(self) -> bool:
         """Whether, for the squared loss, the score depends on the residuals alone."""
         return self.function is None
 
+    def needs_training_rows(self, loss: Loss) -> bool:
+        """Whether a fold is scored by `added_deviance`, because the loss compares rows with each other."""
+        return self.of is _NAMED["deviance"].of and not loss.by_row
+
     def directed(self, y: Rows, greater_is_better: bool | None) -> "Score":
         """The score with its direction settled, so that R² or a correlation is never minimised by mistake."""
         if greater_is_better is None and self.function is not None:
-            if is_traced(y):
-                raise ValueError("greater_is_better must be given with a score function when y is traced")
+            if is_traced(y) or not self.predicts_target:
+                cause = "y is traced" if is_traced(y) else "the predictions are relative hazards"
+                raise ValueError(f"greater_is_better must be given with a score function when {cause}")
             weights = np.full(len(y), 1 / len(y))
             perfect, poor = (
                 0.999 * y + 0.001 * y.mean(axis=0),
                 0.5 * (y.max(axis=0) + y.min(axis=0) - y + y.mean(axis=0)),
             )
+            if y.ndim == 2 and np.allclose(y.sum(axis=1), 1):  # probabilities of classes
+                poor = poor / poor.sum(axis=1, keepdims=True)
             with jax.ensure_compile_time_eval():
                 values = np.asarray(_apply(self.function, y, np.stack([perfect, poor]), weights))
             if np.isnan(values).any():
@@ -58,6 +68,21 @@ def deviance(loss: Loss, y: Rows, eta: Rows, weights: Weights) -> Array:
     return 2 * loss.total(y, jnp.where(weights > 0, eta.T, 0).T, weights)
 
 
+@jax.jit
+def added_deviance(
+    loss: Loss, y: Rows, etas: Float[Array, "L n"], trained: Weights, held: Weights
+) -> Float[Array, "L"]:
+    """The deviance of the training and the held-out rows less that of the training rows, per unit of held-out weight.
+
+    A small fold's own risk sets would hold too few rows to say anything (Verweij and van Houwelingen, 1993).
+    """
+
+    def summed(weights: Weights) -> Array:
+        return weights.sum() * jax.vmap(deviance, (None, None, 0, None))(loss, y, etas, weights / weights.sum())
+
+    return (summed(trained + held) - summed(trained)) / held.sum()
+
+
 def mse(loss: Loss, y: Rows, eta: Rows, weights: Weights) -> Array:
     return _mean((y - loss.mean(eta)) ** 2, weights)
 
@@ -67,6 +92,8 @@ def mae(loss: Loss, y: Rows, eta: Rows, weights: Weights) -> Array:
 
 
 def misclassification(loss: Loss, y: Rows, eta: Rows, weights: Weights) -> Array:
+    if eta.ndim == 2:
+        return _mean(1 - jnp.take_along_axis(y, eta.argmax(axis=1, keepdims=True), axis=1), weights)
     return _mean(jnp.where(eta > 0, 1 - y, y), weights)
 
 
@@ -82,20 +109,31 @@ def auc(loss: Loss, y: Rows, eta: Rows, weights: Weights) -> Array:
 
 
 _NAMED = {
-    function.__name__: Score(function.__name__, jax.jit(jax.vmap(function, (None, None, 0, None))), function is auc)
-    for function in (deviance, mse, mae, misclassification, auc)
+    score.__name__: Score(score.__name__, jax.jit(jax.vmap(score, (None, None, 0, None))), score in (auc, concordance))
+    for score in (deviance, mse, mae, misclassification, auc, concordance)
 }
 
 
 def read_score(score: str | Scorer, loss: Loss) -> Score:
     if callable(score):
         name = getattr(score, "__name__", "score").replace("<lambda>", "score")
-        return Score(name, lambda loss, y, etas, weights: _apply(score, y, loss.mean(etas), weights), function=score)
+        return Score(
+            name,
+            lambda loss, y, etas, weights: _apply(score, y, loss.mean(etas), weights),
+            function=score,
+            predicts_target=not isinstance(loss, Cox),
+        )
     name = str(score).lower()
     if name not in _NAMED:
         raise ValueError(f"score must be a function or one of {', '.join(_NAMED)}, but is {score!r}")
     if name in ("auc", "misclassification") and not loss.classifies:
         raise ValueError(f"score {name!r} needs a loss that classifies, and {type(loss).__name__} does not")
+    if name == "auc" and loss.contrasts:
+        raise ValueError(f"score 'auc' needs the logistic loss. For {type(loss).__name__}, use 'misclassification'")
+    if name == "concordance" and not isinstance(loss, Cox):
+        raise ValueError(f"score 'concordance' needs the Cox loss, but the loss is {type(loss).__name__}")
+    if name in ("mse", "mae") and isinstance(loss, Cox):
+        raise ValueError(f"score {name!r} needs a prediction of y, and Cox gives none. Use 'deviance' or 'concordance'")
     return _NAMED[name]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from regjax.arguments import is_traced
+from regjax.losses import Cox
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,14 +34,20 @@ def fit_summary(fit: Any, most: int | None) -> Text:
     estimates = _on_host(fit, 0)
     kept, explained = int(fit.nonzero), _explained(estimates)
     facts = [f"{kept} of {len(estimates.coef)} columns kept"]
-    if np.isfinite(estimates.df) and estimates.df != kept:
+    if fit.output_names is not None:
+        facts.append(f"{np.count_nonzero(estimates.coef)} of {estimates.coef.size} coefficients")
+    elif np.isfinite(estimates.df) and estimates.df != kept:
         facts.append(f"{estimates.df:.1f} effective parameters")
     if np.isfinite(explained):
         facts.append(f"{explained:.1%} of the training deviance explained")
     lines = [f"{type(fit.loss).__name__} loss at lam={estimates.lam:.4g}: {', '.join(facts)}"]
     gap = f", with a duality gap of {estimates.gap:.1e}" if np.isfinite(estimates.gap) else ""
     lines.append(f"{'Converged' if estimates.converged else 'NOT CONVERGED'}{gap}")
-    if fit.classes is not None:
+    if isinstance(fit.loss, Cox):
+        lines.append(f"The coefficients are log hazard ratios, with {fit.loss.ties.title()}'s rule for ties")
+    elif fit.classes is not None and fit.output_names is not None:
+        lines.append("The difference between two classes' coefficients is the log-odds of one against the other")
+    elif fit.classes is not None:
         lines.append(f"The coefficients are log-odds of {fit.classes[1]!r} against {fit.classes[0]!r}")
     return Text("\n".join([*lines, "", coefficient_table(fit, most)]))
 
@@ -54,16 +61,19 @@ def coefficient_table(fit: Any, most: int | None = None, scale: Float[np.ndarray
         raise ValueError(f"most must not be negative, but is {most}")
     names, values = _names(fit), _with_intercept(_on_host(fit, 0))
     kept = 1 + np.flatnonzero(values[1:].any(axis=1))
-    table = [["variable", *_outputs("coefficient", values)], [INTERCEPT, *map(_figure, values[0])]]
+    outputs = [printable(str(name)) for name in fit.output_names or ()]
+    table = [["variable", *(outputs or ["coefficient"])], [INTERCEPT, *map(_figure, values[0])]]
     if scale is not None:
         scaled = values[1:] * scale[:, None]
         kept = kept[np.argsort(-np.abs(scaled[kept - 1]).max(axis=1), stable=True)]
-        table = [table[0] + _outputs("standardised", values), table[1] + [""] * values.shape[1]]
+        headings = [f"{name} (standardised)" for name in outputs] or ["standardised"]
+        table = [table[0] + headings, table[1] + [""] * values.shape[1]]
         values = np.hstack([values, np.pad(scaled, ((1, 0), (0, 0)))])
+    table = table[: 2 - fit.loss.shift_invariant]
     table += [[printable(names[j]), *map(_figure, values[j])] for j in kept[:most]]
     widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
     lines = [
-        "  ".join([name + " " * (widths[0] - _width(name)), *map(str.rjust, figures, widths[1:])]).rstrip()
+        "  ".join([name + " " * (widths[0] - _width(name)), *map(_to_the_right, figures, widths[1:])]).rstrip()
         for name, *figures in table
     ]
     hidden = len(kept) - len(kept[:most])
@@ -74,7 +84,8 @@ def fit_frame(fit: Any) -> "pd.DataFrame":
     import pandas as pd
 
     values = _with_intercept(_on_host(fit, 0))
-    return pd.DataFrame(values, pd.Index(_names(fit), name="variable"), _outputs("coef", values))
+    columns = ["coef"] if fit.output_names is None else pd.Index(fit.output_names, name=_kind_of_output(fit))
+    return pd.DataFrame(values, pd.Index(_names(fit), name="variable"), columns).iloc[int(fit.loss.shift_invariant) :]
 
 
 def path_frame(path: Any, kind: str) -> "pd.DataFrame":
@@ -96,8 +107,9 @@ def path_frame(path: Any, kind: str) -> "pd.DataFrame":
         return pd.DataFrame(columns, index)
     values = _with_intercept(estimates).swapaxes(1, 2)
     if values.shape[1] > 1:
-        index = pd.MultiIndex.from_product([index, range(values.shape[1])], names=["lam", "output"])
-    return pd.DataFrame(values.reshape(len(index), -1), index, pd.Index(_names(path), name="variable"))
+        index = pd.MultiIndex.from_product([index, path.output_names], names=["lam", _kind_of_output(path)])
+    frame = pd.DataFrame(values.reshape(len(index), -1), index, pd.Index(_names(path), name="variable"))
+    return frame.iloc[:, int(path.loss.shift_invariant) :]
 
 
 def curve_frame(cv: Any) -> "pd.DataFrame":
@@ -129,8 +141,8 @@ def _with_intercept(estimates: Any) -> Float[np.ndarray, "... 1+p K"]:
     return np.concatenate([intercept, estimates.coef.reshape(*lead, -1, intercept.shape[-1])], axis=-2)
 
 
-def _outputs(heading: str, values: Float[np.ndarray, "1+p K"]) -> list[str]:
-    return [heading] if values.shape[1] == 1 else [f"{heading} {k}" for k in range(values.shape[1])]
+def _kind_of_output(result: Any) -> str:
+    return "class" if result.loss.classifies else "output"
 
 
 def _explained(estimates: Any) -> Any:
@@ -141,6 +153,10 @@ def _explained(estimates: Any) -> Any:
 
 def _figure(value: float) -> str:
     return f"{value + 0.0:.5g}"
+
+
+def _to_the_right(text: str, width: int) -> str:
+    return " " * (width - _width(text)) + text
 
 
 def _width(text: str) -> int:

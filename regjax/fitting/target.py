@@ -142,7 +142,9 @@ def _indicators(y: Any, classes: Labels | int | None) -> tuple[Any, Labels]:
     if not isinstance(classes, tuple):
         count, classes = classes, distinct_labels("y", y)
         if len(classes) < 2 or len(classes) != (count or len(classes)):
-            raise ValueError(f"y must have {count or 'at least two'} classes, but has {len(classes)}: {_listed(classes)}")
+            raise ValueError(
+                f"y must have {count or 'at least two'} classes, but has {len(classes)}: {_listed(classes)}"
+            )
         if count is None and len(classes) > max(y.size / 2, 20):
             raise ValueError(
                 f"y has {len(classes)} different values in {y.size} rows, so it looks like a measurement and not a "

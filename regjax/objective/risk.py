@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from regjax.design import Block, Design
-from regjax.design.products import weighted_gram
+from regjax.design import Design
 from regjax.losses import Loss
 from regjax.node import Node
+from regjax.objective.outputs import for_each_output, joint_hessian
 from regjax.precision import matmul
 
 Point = Float[Array, "1+p ..."]
@@ -52,6 +52,7 @@ class RowRisk(Risk):
 
     design: Design
     loss: Loss
+    """It may have been `prepared` for this y and these weights, so neither can be replaced without it."""
     y: Float[Array, "n ..."]
     weights: Float[Array, "n"]
     offset: Float[Array, "n ..."] | None
@@ -61,7 +62,7 @@ class RowRisk(Risk):
         return eta if self.offset is None else eta + self.offset
 
     def total(self, eta: Float[Array, "n ..."]) -> Scalar:
-        if not self.loss.quadratic:
+        if self.loss.by_row and not self.loss.quadratic:
             # A row of weight zero may be far out, where the loss overflows, and 0·∞ is NaN.
             eta += lax.stop_gradient(jnp.where(self.weights > 0, 0, (jnp.clip(eta, -60, 60) - eta).T).T)
         return self.loss.total(self.y, eta, self.weights)
@@ -88,23 +89,33 @@ class RowRisk(Risk):
     def slope_and_bend(self, x: Point) -> tuple[Float[Array, "n ..."], Float[Array, "n ..."]]:
         """The gradient in the linear predictor, and its change with the intercept."""
         eta = self.predictor(x)
+        if self.loss.shift_invariant:
+            return jax.grad(self.total)(eta), jnp.zeros_like(eta)
         # The barrier stops XLA from computing the exponentials again for each use.
         return lax.optimization_barrier(jax.jvp(jax.grad(self.total), (eta,), (jnp.ones_like(eta),)))
 
     def hessian(self, x: Point, index: Int[Array, "k"] | None = None) -> Float[Array, "m m"]:
-        eta, columns = self.predictor(x), self.design.columns(index)
+        eta = self.predictor(x)
         curve = self.slopes(eta)[1]
-        if x.ndim == 1 and self.loss.by_row:
-            return weighted_gram(columns, curve(jnp.ones_like(eta)))
+        if self.loss.by_row and x.ndim == 1:
+            return self.design.gram(curve(jnp.ones_like(eta)), index)
+        if self.loss.quadratic:
+            return for_each_output(self.design.gram(self.weights, index), x.shape[1])
+        units = jnp.eye(x[0].size, dtype=x.dtype)
+        if self.loss.by_row:
+            curvature = jax.vmap(lambda unit: curve(jnp.broadcast_to(unit, eta.shape)).T)(units)
+            return joint_hessian(
+                self.design if index is None else self.design.take(index), curvature, self.loss.contrasts
+            )
+        columns = self.design.columns(index)
         if x.ndim == 1:
-            return matmul(jax.vmap(curve)(columns), columns.T)
-        outputs = jnp.eye(x.shape[1], dtype=x.dtype)
-        curved = jax.vmap(lambda column: jax.vmap(lambda unit: curve(jnp.outer(column, unit)))(outputs))(columns)
-        size = len(columns) * len(outputs)
-        return matmul(columns, curved).reshape(size, size)
+            known = self.loss.hessian(self.y, eta, self.weights, columns)
+            return matmul(jax.vmap(curve)(columns), columns.T) if known is None else known
+        curved = jax.vmap(lambda column: jax.vmap(lambda unit: curve(jnp.outer(column, unit)))(units))(columns)
+        return matmul(columns, curved).reshape(len(columns) * len(units), -1)
 
     def take(self, index: Int[Array, "k"] | None = None) -> "RowRisk":
-        return RowRisk(Block.of(self.design, index), self.loss, self.y, self.weights, self.offset)
+        return RowRisk(self.design.take(index), self.loss, self.y, self.weights, self.offset)
 
     def on_rows(self, index: Int[Array, "m"]) -> "RowRisk":
         """The risk of some rows, weighted so that a uniform draw of them is unbiased."""
@@ -123,41 +134,51 @@ class RowRisk(Risk):
 
         def slack(shrink: Array) -> Scalar:
             rate = (shrink * slope.T * jnp.where(self.weights > 0, 1 / self.weights, 0)).T
-            conjugate = self.loss.conjugate(self.y, rate)
-            if conjugate is None:
+            # A row of weight zero may be far out, where its slack overflows.
+            if (rows := self.loss.slack(self.y, eta, rate)) is None:
                 return jnp.full((), jnp.nan, x.dtype)
-            return self.total(eta) + matmul(conjugate - (rate * eta).reshape(len(eta), -1).sum(axis=1), self.weights)
+            return matmul(jnp.where(self.weights > 0, rows, 0), self.weights)
 
         return self.design.transposed_times(slope), slack
 
 
 class GramRisk(Risk):
-    """The squared loss as ½xᵀ·gram·x − linear·x + constant, whose cost does not grow with the rows."""
+    """The quadratic ½xᵀ·gram·x − linear·x + constant, such as the squared loss, whose cost does not grow with the rows.
 
-    gram: Float[Array, "1+p 1+p"]
-    linear: Float[Array, "1+p"]
+    With several outputs, `gram` is either the one that they share, or is over the flattened point.
+    """
+
+    gram: Float[Array, "m m"]
+    linear: Point
     constant: Scalar
+
+    def times(self, x: Point) -> Point:
+        return matmul(self.gram, x.ravel() if len(self.gram) == x.size else x).reshape(x.shape)
 
     def value(self, x: Point) -> Scalar:
         return self.value_and_grad(x)[0]
 
     def value_and_grad(self, x: Point) -> tuple[Scalar, Point]:
-        gradient = matmul(self.gram, x) - self.linear  # by symmetry one product, where autodiff takes two
+        gradient = self.times(x) - self.linear  # by symmetry one product, where autodiff takes two
         value = 0.5 * jnp.sum(x * (gradient - self.linear)) + self.constant
         return value - lax.stop_gradient(jnp.minimum(value, 0)), gradient  # a perfect fit can round below zero
 
     def hessian_product(self, x: Point) -> Callable[[Point], Point]:
-        return lambda direction: matmul(self.gram, direction)
+        return self.times
 
     def hessian(self, x: Point, index: Int[Array, "k"] | None = None) -> Float[Array, "m m"]:
-        return self.gram if index is None else self.gram[index][:, index]
+        gram = self.take(index).gram
+        return gram if len(self.gram) == x.size else for_each_output(gram, x.shape[1])
 
     def take(self, index: Int[Array, "k"] | None = None) -> "GramRisk":
-        return self if index is None else GramRisk(self.gram[index][:, index], self.linear[index], self.constant)
+        if index is None:
+            return self
+        flat = jnp.arange(len(self.gram)).reshape(len(self.linear), -1)[index].ravel()
+        return GramRisk(self.gram[flat][:, flat], self.linear[index], self.constant)
 
     def dual(self, x: Point, step: Point) -> tuple[Point, Callable[[Array], Scalar]]:
         value, gradient = self.value_and_grad(x)
-        change = matmul(self.gram[:, : len(step)], step)
+        change = self.times(step) if len(step) == len(x) else matmul(self.gram[:, : len(step)], step)
         along, square = jnp.sum(gradient[: len(step)] * step), jnp.sum(change[: len(step)] * step)
 
         def slack(shrink: Array) -> Scalar:  # ½‖r − shrink·(r + X·step)‖², for the residual r

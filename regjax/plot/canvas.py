@@ -8,6 +8,8 @@ from jaxtyping import Float
 from matplotlib.axes import Axes
 from scipy.optimize import isotonic_regression
 
+from regjax.fitting.summary import printable
+
 LONGEST_NAME = 28
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a user's `$` or `_` is not mathematics."""
@@ -19,7 +21,7 @@ def axes_or_new(ax: Axes | None) -> Axes:
 
 def shortened(name: str) -> str:
     """One line of text. A long name loses its middle, since names that differ tend to do so at one end."""
-    name, half = " ".join(str(name).split()), LONGEST_NAME // 2
+    name, half = printable(" ".join(str(name).split())), LONGEST_NAME // 2
     return name if len(name) <= LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 

@@ -1,6 +1,7 @@
 """Coefficients and held-out scores against the strength, which falls from left to right as the model grows."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,30 +11,35 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import LogFormatterSciNotation, LogLocator
 
 from regjax.arguments import as_floats, require_finite
-from regjax.plot.canvas import VERBATIM, axes_or_new, line_height, name_ends
+from regjax.plot.canvas import VERBATIM, axes_or_new, line_height, name_ends, shortened
 
 # Dark enough to read as text. Grey is for the curves that get no name.
 COLOURS = ["#1f6fb4", "#d95f02", "#23862f", "#c81e2b", "#7b4fb0", "#8c564b", "#cf3f9c", "#7f7f00", "#008b96", "black"]
 
 
-def path(path: Any, ax: Axes | None = None, *, labels: int = 10, scale: ArrayLike | None = None) -> Axes:
+def path(
+    path: Any, ax: Axes | None = None, *, labels: int = 10, scale: ArrayLike | None = None, output: Any = None
+) -> Axes:
     """Each coefficient against λ, with the number of variables kept along the top.
 
     `path` is a path, or a cross-validation result, whose two chosen strengths are then marked. The first `labels`
     variables to enter are named, or as many as fit. `scale` multiplies each column's coefficient: pass the columns'
-    deviations to compare variables that are in different units.
+    deviations to compare variables that are in different units. With several outputs there is a curve for each
+    variable and output, unless `output` names the one class or target to show.
     """
     cv, path = (path, path.path) if hasattr(path, "lam_1se") else (None, path)
     axis = StrengthAxis(path)
-    coef = np.asarray(path.coef, float)[axis.order]
+    coef, name_of = _curves(path, output)
+    coef = coef[axis.order]
     if labels < 0:
         raise ValueError(f"labels must not be negative, but is {labels}")
     if scale is not None:
         scale = as_floats("scale", scale)
-        if scale.shape != coef.shape[1:]:
+        if scale.shape != coef.shape[1:2]:
             raise ValueError(f"scale must have one number per column, {coef.shape[1]}, but has shape {scale.shape}")
         require_finite("scale", scale)
-        coef = coef * scale
+        coef = coef * scale[:, None]
+    coef = coef.reshape(len(coef), -1)
     ax = axes_or_new(ax)
     ranked = by_entry(coef)
     named, others = np.split(ranked, [min(labels, int(1 / line_height(ax)))])
@@ -51,13 +57,31 @@ def path(path: Any, ax: Axes | None = None, *, labels: int = 10, scale: ArrayLik
     ax.autoscale_view()
     room = 0.0
     if len(named):
-        names = [f"x{column}" if path.names is None else path.names[column] for column in named]
+        names = [name_of(curve) for curve in named]
         room = name_ends(ax, axis.places[-1], np.nan_to_num(coef[-1, named]), names, colours)
     axis.draw(ax, room)
-    ax.set_ylabel("coefficient" if scale is None else "standardised coefficient")
+    quantity = "coefficient" if scale is None else "standardised coefficient"
+    ax.set_ylabel(quantity if output is None else f"{quantity} for {shortened(output)}", **VERBATIM)
     if cv is not None:
         axis.mark_choices(ax, cv)
     return ax
+
+
+def _curves(path: Any, output: Any) -> tuple[Float[np.ndarray, "L p K"], Callable[[int], str]]:
+    """The coefficients to draw, and the name of each of the p·K curves."""
+    coef, outputs = np.atleast_3d(np.asarray(path.coef, float)), getattr(path, "output_names", None)
+    if output is not None:
+        if output not in (outputs or ()):
+            known = f"one of {', '.join(map(repr, outputs))}" if outputs else "left out, since the model has only one"
+            raise ValueError(f"output must be {known}, but is {output!r}")
+        coef, outputs = coef[:, :, [path.output_names.index(output)]], None
+
+    def name_of(curve: int) -> str:
+        column, k = divmod(curve, coef.shape[2])
+        name = f"x{column}" if path.names is None else path.names[column]
+        return name if outputs is None else f"{name} → {outputs[k]}"
+
+    return coef, name_of
 
 
 def cross_validation(cv: Any, ax: Axes | None = None) -> Axes:

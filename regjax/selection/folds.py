@@ -40,9 +40,12 @@ def counted_rows(task: Task) -> Int[np.ndarray, "m"]:
 def shuffled(task: Task, rows: Int[np.ndarray, "m"], random: np.random.Generator) -> Int[np.ndarray, "m"]:
     """The rows in random order, class by class, so that dealing them out in turn is stratified."""
     rows = random.permutation(rows)
-    if task.model.loss.classifies and not is_traced(task.y):
-        return rows[np.argsort(np.round(task.y[rows]), stable=True)]
-    return rows
+    strata = _strata(task)
+    return rows if strata is None else rows[np.argsort(strata[rows], stable=True)]
+
+
+def _strata(task: Task) -> np.ndarray | None:
+    return None if is_traced(task.y) else task.model.loss.strata(task.y)
 
 
 def read_folds(folds: Any, groups: Any, key: Any, X: Any, task: Task) -> Folds:
@@ -50,7 +53,8 @@ def read_folds(folds: Any, groups: Any, key: Any, X: Any, task: Task) -> Folds:
     n, rows = len(task.y), counted_rows(task)
     trained = None
     if hasattr(folds, "split") and not isinstance(folds, str):
-        splits = list(folds.split(X, None if is_traced(task.y) else task.y, groups))
+        target = None if is_traced(task.y) else task.y if (strata := _strata(task)) is None else strata
+        splits = list(folds.split(X, target, groups))
         labels, held = list(range(len(splits))), [np.intersect1d(test, rows) for _, test in splits]
         trained = np.array([np.bincount(np.arange(n)[train], minlength=n) for train, _ in splits], float)
     elif np.ndim(folds) == 0:
@@ -117,4 +121,8 @@ def _check_training_rows(folds: Folds, task: Task, rows: np.ndarray) -> None:
             if not is_traced(task.y) and not task.model.loss.quadratic:
                 task.model.loss.check_fittable(task.y[kept[:-1]])
         except ValueError as error:
-            raise ValueError(f"folds leaves fold {label!r} with training rows that cannot be fitted: {error}") from None
+            message = f"folds leaves fold {label!r} with training rows that cannot be fitted: {error}"
+            if kept.any() and task.model.loss.classifies and task.schema.classes:
+                absent = np.setdiff1d(np.arange(len(task.schema.classes)), task.model.loss.strata(task.y[kept[:-1]]))
+                message += "".join(f". The label {task.schema.classes[int(k)]!r} is left out" for k in absent[:1])
+            raise ValueError(message) from None
