@@ -12,6 +12,8 @@ from regjax.precision import matmul
 
 SPARE_ENTRIES = 2**25
 """The most numbers in a second copy of X that is made only for speed."""
+SMALL_CELLS = 2**20
+"""The most cells, zeros included, of a sparse X that takes no more memory as an array than compiling does."""
 
 
 class Design(Node):
@@ -49,8 +51,13 @@ class Design(Node):
 
     @property
     def copied(self) -> bool:
-        """Whether all the columns may be formed as one dense array."""
-        return self.shape[0] * self.shape[1] <= SPARE_ENTRIES and not self.sparse
+        """Whether products are quicker, and memory is left, after copying all the columns to a `Block`."""
+        return self.entries <= SPARE_ENTRIES and not self.sparse
+
+    @property
+    def factorised(self) -> bool:
+        """Whether all the columns may be brought together as one dense array, to be factorised."""
+        return not self.sparse or self.shape[0] * self.shape[1] <= SMALL_CELLS
 
     def take(self, index: Int[Array, "k"] | None = None) -> "Design":
         """The matrix of some distinct columns, or all, laid out for many products.

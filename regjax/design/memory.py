@@ -11,7 +11,7 @@ ALWAYS_FITS = 2**28
 
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An empty array that starts on a multiple of 64 bytes. JAX copies any other, which takes longer than filling it."""
+    """An empty array that starts on a multiple of 64 bytes. JAX would copy any other."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + 64, np.uint8)
     skip = -memory.ctypes.data % 64
@@ -19,7 +19,7 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 def require_memory(needed: float, job: str, remedy: str) -> None:
-    """Raises a ValueError if `job` needs more bytes than the host has available. An accelerator reports its own lack."""
+    """Raises a ValueError if `job` needs more bytes than the host has available. An accelerator speaks for itself."""
     if needed <= ALWAYS_FITS or accelerated():
         return
     import psutil

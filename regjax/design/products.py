@@ -21,6 +21,9 @@ PANEL = 128
 
 def weighted_gram(columns: Float[Array, "k n"], weights: Float[Array, "n"]) -> Float[Array, "k k"]:
     """columns·diag(weights)·columnsᵀ."""
+    mesh = jax.typeof(columns).sharding.mesh
+    if mesh.size > 1 and not mesh.manual_axes:  # a loop over chunks would gather the rows from their devices
+        return matmul(columns * weights, columns.T)
     return gram_in_chunks(lambda start, size: lax.dynamic_slice_in_dim(columns, start, size, 1), len(columns), weights)
 
 

@@ -45,6 +45,14 @@ class Standardised(Design):
     def sparse(self) -> bool:
         return self.base.sparse
 
+    @property
+    def copied(self) -> bool:
+        return self.base.copied
+
+    @property
+    def factorised(self) -> bool:
+        return self.base.factorised
+
     def take(self, index: Int[Array, "k"] | None = None) -> Design:
         if index is None or not self.sparse or len(index) * self.shape[0] <= self.entries:
             return super().take(index)

@@ -12,7 +12,6 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from regjax.alerts import ConvergenceWarning, NotUniqueWarning, warn
-from regjax.design import Block
 from regjax.design.supported import Supported
 from regjax.fitting.freedom import from_spectrum, from_support
 from regjax.fitting.model import Model
@@ -52,7 +51,7 @@ def conclude(
     """
     problem, points = setup.problem(sample), trail.points
     if used is not None and isinstance(risk := problem.risk, RowRisk):
-        design = Supported(risk.design, Block.of(risk.design, used), used)
+        design = Supported(risk.design, risk.design.take(used), used)
         problem = dataclasses.replace(problem, risk=dataclasses.replace(risk, design=design))
     support = _largest_support(sample, model)
     certificates = _certify_all(*lax.stop_gradient((problem, lams, trail)), model.free, support if zeros else 0)

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 from regjax.arguments import is_traced, require_finite
 from regjax.design import Dense, Design, Sparse
 from regjax.design.memory import aligned, require_memory
+from regjax.design.sharded import dense_design
 from regjax.fitting.columns import Columns
 from regjax.fitting.compressed import filled_columns, is_sparse, refuse_entry, require_finite_entries, subtract_row
 from regjax.fitting.target import read_offset, read_weights
@@ -74,7 +75,7 @@ def _shift(X: Any, rows: Any, weights: Any, columns: Columns) -> tuple[Design, A
     design: Design
     if isinstance(X, jax.Array):
         shifted, origin, square = _shift_on_device(X, rows)
-        design = Dense(shifted)
+        design = dense_design(shifted)
     elif is_sparse(X):
         require_finite_entries(X, columns.names)
         three = X[_spread_rows(X.shape[0]) if is_traced(rows) else np.asarray(rows)].toarray()
@@ -101,6 +102,8 @@ def _shift(X: Any, rows: Any, weights: Any, columns: Columns) -> tuple[Design, A
 def read_rows(X: Any, columns: Columns) -> Design:
     """New rows for a model that was fitted on these columns, checked."""
     X = columns.read(X)
+    if hasattr(X, "shifted"):
+        return X.shifted(None)[0]
     _require_finite(X, columns)
     return Sparse.of(X) if is_sparse(X) else Dense(X)
 
@@ -116,13 +119,14 @@ def _require_finite(X: Any, columns: Columns) -> None:
 
 @jax.jit
 def _first_bad(X: Float[Array, "n p"]) -> tuple[Array, ...]:
-    """How many entries are not finite, and the first one's value, row and column. X stays on its devices."""
+    """How many entries are not finite, and the first one's value, row and column. X[row] would gather a sharded X."""
     bad = ~jnp.isfinite(X)
     if X.size == 0:
         return (jnp.sum(bad),)
     row = jnp.argmax(bad.any(axis=1))
-    column = jnp.argmax(bad[row])
-    return jnp.sum(bad), jax.lax.stop_gradient(X)[row, column], row, column
+    line = jnp.sum(jnp.where((jnp.arange(len(X)) == row)[:, None], jax.lax.stop_gradient(X), 0), axis=0)
+    column = jnp.argmax(~jnp.isfinite(line))
+    return jnp.sum(bad), line[column], row, column
 
 
 @jax.jit
