@@ -29,13 +29,13 @@ def joint_hessian(design: Design, curvature: Float[Array, "K K n"], contrasts: b
     return blocks.transpose(2, 0, 3, 1).reshape(columns * outputs, columns * outputs)
 
 
-def centred(coef: Float[Array, "p K"], free: Bool[Array, "p"], lasso: Bool[Array, "p"]) -> Float[Array, "p K"]:
+def centred(coef: Float[Array, "p K"], free: Bool[Array, "p"], lasso: bool) -> Float[Array, "p K"]:
     """The middle one of the minimisers that differ by a shift of a column's K coefficients.
 
     A `free` column may take any shift, and gets mean zero. Under the `lasso` and for an even K, any shift between the
     two middle coefficients costs the same, and the column gets median zero.
     """
     middle = jnp.where(free, coef.mean(axis=1), 0)
-    if coef.shape[1] % 2 == 0:
-        middle = jnp.where(lasso & ~free, jnp.median(coef, axis=1), middle)
+    if lasso and coef.shape[1] % 2 == 0:
+        middle = jnp.where(free, middle, jnp.median(coef, axis=1))
     return coef - middle[:, None]
