@@ -7,6 +7,7 @@ a compiled function must keep in arrays of the full size, costs only the blocks 
 import dataclasses
 import functools
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import jax
@@ -15,17 +16,17 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from regjax.design.memory import aligned
 from regjax.node import Node
 from regjax.precision import working_dtype
 
 BLOCK = 4096
+HANDS = 8
 LANES = 8
 """The vectors that share a pass over the entries: one cache line of them."""
 
 
 class Entries(Node):
-    """Entries in the order of their rows, with no place listed twice. The padding after them is out of bounds."""
+    """Entries sorted by row and then `dealt`, with no place listed twice. The padding after them is out of bounds."""
 
     row: Int[Array, "blocks size"]
     column: Int[Array, "blocks size"]
@@ -42,9 +43,9 @@ class Entries(Node):
         length = step * max(-(-count // step), 1)
 
         def padded(values: np.ndarray, padding: int, dtype: Any) -> Array:
-            memory = aligned((length,), dtype)
-            memory[:count], memory[count:] = values, padding
-            return jax.device_put(memory.reshape(-1, min(length, BLOCK)))
+            ordered = np.full(length, padding, dtype)
+            ordered[:count] = values
+            return jax.device_put(dealt(ordered, min(length, BLOCK)))
 
         row = np.repeat(np.arange(n, dtype=np.int32), np.diff(matrix.indptr))
         value = padded(matrix.data, 0, working_dtype())
@@ -67,28 +68,35 @@ class Entries(Node):
 
     def where(self, kept: Bool[Array, "blocks size"]) -> "Entries":
         """Only these entries, moved to the front."""
-        kept, size = kept.ravel() & (self.row.ravel() < self.shape[0]), self.row.shape[1]
-        through = jnp.cumsum(kept, dtype=jnp.int32)
-        source = jnp.full(kept.size, kept.size, jnp.int32)
-        source = at(source, jnp.where(kept, through - 1, kept.size)).set(jnp.arange(kept.size, dtype=jnp.int32))
+        kept, size = in_order(kept & (self.row < self.shape[0])), self.row.shape[1]
+        through, places = jnp.cumsum(kept, dtype=jnp.int32), jnp.arange(kept.size, dtype=jnp.int32)
+        source = at(jnp.full_like(places, kept.size), jnp.where(kept, through - 1, kept.size))
+        source = dealt(source.set(in_order(places.reshape(-1, size))), size)
         row, column, value = (
-            field.ravel().at[source].get(mode="fill", fill_value=padding).reshape(field.shape)
+            field.ravel().at[source].get(mode="fill", fill_value=padding)
             for field, padding in zip((self.row, self.column, self.value), (*self.shape, 0), strict=True)
         )
         return Entries(row, column, value, -(-through[-1] // size), self.shape)
 
 
-class _At:
-    """`array.at[index]` for indices that are never negative, which saves a test for each."""
-
-    def __init__(self, array: Array, index: Any) -> None:
-        place = jnp.asarray(array).at[index]
-        self.get = functools.partial(place.get, mode="clip", wrap_negative_indices=False)
-        self.add = functools.partial(place.add, mode="drop", wrap_negative_indices=False)
-        self.set = functools.partial(place.set, mode="drop", wrap_negative_indices=False)
+def dealt(ordered: Any, size: int) -> Any:
+    """Blocks in which neighbours come from different stretches, because an add must wait for the last to its row."""
+    return ordered.reshape(-1, HANDS, size // HANDS).swapaxes(1, 2).reshape(-1, size)
 
 
-at = _At
+def in_order(blocks: Array) -> Array:
+    """The inverse of `dealt`."""
+    return blocks.reshape(len(blocks), -1, HANDS).swapaxes(1, 2).ravel()
+
+
+def at(array: Any, index: Any) -> SimpleNamespace:
+    """`array.at[index]` for indices that are never negative. One too large reads the end, and writes nothing."""
+    place = jnp.asarray(array).at[index]
+    get, add, put = (
+        functools.partial(method, mode=mode, wrap_negative_indices=False)
+        for method, mode in ((place.get, "clip"), (place.add, "drop"), (place.set, "drop"))
+    )
+    return SimpleNamespace(get=get, add=add, set=put)
 
 
 def product(entries: Entries, vectors: Float[Array, "m ..."], transposed: bool) -> Float[Array, "k ..."]:

@@ -7,7 +7,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from regjax.design.base import Design
-from regjax.design.entries import Entries, at, linear, product
+from regjax.design.entries import Entries, at, dealt, in_order, linear, product
 from regjax.design.products import gram_in_chunks
 
 CROWDED = 0.05
@@ -168,7 +168,7 @@ def _gram_from_pairs(stored: Entries, weights: Float[Array, "n"]) -> Float[Array
     (n, p), stored, size = stored.shape, stored.counted, stored.row.shape[1]
     lengths = stored.fold(lambda total, row, *_: at(total, row).add(1), jnp.zeros(n + 1, jnp.int32)).at[n].set(0)
     firsts = jnp.cumsum(lengths, dtype=jnp.int32) - lengths
-    columns, values = stored.column.ravel(), stored.value.ravel()
+    columns, values = in_order(stored.column), in_order(stored.value)
 
     def add(carry: tuple[Array, Array], row: Array, column: Array, value: Array) -> tuple[Array, Array]:
         half, places = carry
@@ -183,7 +183,8 @@ def _gram_from_pairs(stored: Entries, weights: Float[Array, "n"]) -> Float[Array
 
         return lax.fori_loop(jnp.zeros((), jnp.int32), jnp.max(length) // 2 + 1, meet, half), places + size
 
-    half = stored.fold(add, (jnp.zeros((p, p), weights.dtype), jnp.arange(size, dtype=jnp.int32)))[0]
+    places = dealt(jnp.arange(size, dtype=jnp.int32), size)[0]
+    half = stored.fold(add, (jnp.zeros((p, p), weights.dtype), places))[0]
     return half + half.T
 
 
