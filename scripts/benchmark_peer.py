@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from benchmark_jobs import DELTA, GROUP, L1_RATIO, MCP_GAMMA, OUTPUTS, POWER, SCAD_GAMMA, differences, slope_weights
+from benchmark_jobs import DELTA, GROUP, L1_RATIO, MCP_GAMMA, POWER, SCAD_GAMMA, differences, slope_weights
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
@@ -53,7 +53,6 @@ def by_regjax(X: Any, loss: str, penalty: str, tol: float, labels: np.ndarray | 
     }
 
     def solve(X: Any, y: np.ndarray, lams: np.ndarray) -> Fits:
-        lams = lams / np.sqrt(OUTPUTS) if penalty == "rows" else lams  # a group is weighted by the root of its size
         path = rj.path(X, y, lams, **model) if labels is None else rj.cross_validate(X, y, lams, labels, **model).path
         return np.asarray(path.intercept), np.asarray(path.coef)
 
