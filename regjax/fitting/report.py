@@ -20,6 +20,7 @@ from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup, fit_intercept
 from regjax.objective.certificate import MAX_FACTORISED, Certificate, certify
 from regjax.objective.implicit import as_minimisers
+from regjax.objective.outputs import centred
 from regjax.objective.problem import Problem
 from regjax.objective.risk import GramRisk, Point, RowRisk, Scalar
 from regjax.penalties.elastic import by_column
@@ -60,8 +61,9 @@ def conclude(
     if traced:
         points = differentiable(sample, model, setup, lams, points)
         objective, loss = jax.vmap(lambda x, lam: (problem.at(lam).value(x), problem.risk.value(x)))(points, lams)
-    coef, intercept = jax.vmap(lambda x: _in_user_units(problem, model, x))(points)
-    shared = (2 * _null_value(problem, model, setup), setup.total_weight, model.intercept)
+    coef, intercept = jax.vmap(lambda x, lam: _in_user_units(problem.at(lam), model, x))(points, lams)
+    has_intercept = model.intercept and not model.loss.shift_invariant
+    shared = (2 * _null_value(problem, model, setup), setup.total_weight, has_intercept)
     constants = (jnp.broadcast_to(value, lams.shape) for value in shared)
     estimates = Estimates(
         coef,
@@ -125,7 +127,14 @@ def _certify_all(problem: Problem, lams: Float[Array, "L"], trail: Trail, free: 
 
 
 def _in_user_units(problem: Problem, model: Model, x: Point) -> tuple[Array, Array]:
+    if model.loss.contrasts and not model.bounded:
+        free = ~problem.regulariser.penalised[:, 0] | (problem.lam == 0)
+        x = centred(x, free, model.elastic and not model.penalty.has_l2)  # type: ignore[attr-defined]
     coef, intercept = problem.units.split(x)
+    if model.loss.contrasts:
+        intercept -= intercept.mean()
+    if model.loss.shift_invariant:
+        intercept = jnp.zeros_like(intercept)
     if model.bounded:  # scaling a bound and back may have rounded it
         lower, upper, box = by_column(model.lower, coef), by_column(model.upper, coef), problem.regulariser
         rests = (x[1:] != 0) & ~box.interior(x)[1:]
@@ -140,10 +149,11 @@ def _null_value(problem: Problem, model: Model, setup: Setup) -> Scalar:
     if not model.bounded:
         return setup.null_value
     if isinstance(risk, GramRisk):
-        return jnp.maximum(risk.constant - risk.linear[0] ** 2 / 2, 0)
+        return jnp.maximum(risk.constant - jnp.sum(risk.linear[0] ** 2) / 2, 0)
     assert isinstance(risk, RowRisk)
     eta = jnp.zeros((len(risk.y), *problem.start.shape[1:])) if risk.offset is None else risk.offset
-    return risk.total(eta + fit_intercept(risk, eta)[None] if model.intercept else eta)
+    fitted = model.intercept and not model.loss.shift_invariant
+    return risk.total(eta + fit_intercept(risk, eta)[None] if fitted else eta)
 
 
 def _degrees_of_freedom(problem: Problem, model: Model, spectrum: Spectrum | None, x: Point, lam: Scalar) -> Scalar:

@@ -51,7 +51,7 @@ def read_sample(X: Any, columns: Columns, y: Any, weights: Any, offset: Any, los
     if is_traced(rows):
         X, y = jnp.asarray(X, float) if isinstance(X, np.ndarray) else X, jnp.asarray(y)
     level = 0.0
-    if loss.quadratic and y.ndim == 1:
+    if loss.quadratic:
         y, offset = y if offset is None else y - offset, None
         level = _median_of_three(y[rows]) if intercept else 0.0
     design, origin = _shift(X, rows, weights, columns)

@@ -71,7 +71,7 @@ def test_a_working_set_stays_sparse_and_is_centred_and_scaled():
 
 
 def test_rows_and_columns_may_be_listed_twice():
-    X, design, rng = matrix(0.03)
+    X, design, _ = matrix(0.03)
     rows, columns, weights = np.array([7, 3, 9, 7]), np.array([4, 5, 4]), np.array([0.1, 0.2, 0.3, 0.4])
 
     def asked(design):
