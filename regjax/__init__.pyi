@@ -23,6 +23,8 @@ from .lab.runs import minimize as minimize
 from .lab.sweeps import sweep as sweep
 from .losses import Loss as Loss
 from .penalties import Penalty as Penalty
+from .saving.files import load as load
+from .saving.files import save as save
 from .selection.adaptive import adaptive_lasso as adaptive_lasso
 from .selection.adaptive import adaptive_lasso_cv as adaptive_lasso_cv
 from .selection.cross_validation import cross_validate as cross_validate

@@ -4,6 +4,7 @@ import csv
 import re
 import unicodedata
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.replace("\0", "").strip())
 
 
-def read_cells(path: Path, target: str, encoding: str, notes: Notes) -> tuple[pd.DataFrame, str | None]:
+def read_cells(path: Path, wanted: Collection[str], encoding: str, notes: Notes) -> tuple[pd.DataFrame, str | None]:
     """The table, indexed by row number, and the separator if the file had one.
 
     A text file's cells are all text, "" where empty, and its rows are numbered as a spreadsheet numbers them.
@@ -35,7 +36,7 @@ def read_cells(path: Path, target: str, encoding: str, notes: Notes) -> tuple[pd
         raise ValueError(f"{path.name} is a workbook. Save the sheet as CSV, and pass that")
     if path.suffix.lower() in (".parquet", ".parq", ".pq"):
         return _read_parquet(path), None
-    above, separator, width = _find_header(path, target, encoding)
+    above, separator, width = _find_header(path, wanted, encoding)
     # One spare column takes the separator that some programs end each row with.
     rows = _read_text(path, encoding, sep=separator, skiprows=above, names=range(width + 1), skipinitialspace=True)
     rows.index += above + 1
@@ -44,24 +45,25 @@ def read_cells(path: Path, target: str, encoding: str, notes: Notes) -> tuple[pd
     return rows.iloc[1:].set_axis([tidy(name) for name in rows.iloc[0]], axis=1), separator
 
 
-def _find_header(path: Path, target: str, encoding: str) -> tuple[int, str, int]:
+def _find_header(path: Path, wanted: Collection[str], encoding: str) -> tuple[int, str, int]:
     """The number of rows above the header, its separator and its width.
 
-    The header is the row that names the target. A title may do so too, so the row with the most words wins. If none
-    names it, that is the row whose names the error lists.
+    The header is the row that names most of the wanted columns. A title may name one too, so among equals the row with
+    the most words wins. If none names any, that is the row whose names the error lists.
     """
     lines = _read_text(path, encoding, sep="\x1f", quoting=csv.QUOTE_NONE, names=[0], usecols=[0], nrows=HEADER_ROWS)[0]
     if not "".join(lines).strip():
         raise ValueError(f"{path.name} is empty")
     csv.field_size_limit(2**31 - 1)  # under the wrong separator, a wide row is one field
-    wanted, candidates = tidy(target).casefold(), []
+    wanted, candidates = {tidy(name).casefold() for name in wanted}, []
     for separator in SEPARATORS:
         for above, fields in enumerate(csv.reader(lines + "\n", delimiter=separator, skipinitialspace=True)):
-            words = sum(map(bool, map(_WORD.search, fields)))
-            named = len(fields) > 1 and wanted in tidy("".join(fields)).casefold()  # quick, and rules out most rows
-            named = named and any(tidy(field).casefold() == wanted for field in fields)
-            candidates.append(((named, words, -above), (above, separator, len(fields))))
-    return max(candidates, key=lambda candidate: candidate[0])[1]
+            named = len(wanted.intersection(map(str.strip, tidy("\x1f".join(fields)).casefold().split("\x1f"))))
+            candidates.append((named, (above, separator, fields)))
+    most = max(named for named, _ in candidates)
+    places = [place for named, place in candidates if named == most]
+    above, separator, fields = max(places, key=lambda place: (sum(map(bool, map(_WORD.search, place[2]))), -place[0]))
+    return above, separator, len(fields)
 
 
 def _read_text(path: Path, encoding: str, **layout: Any) -> pd.DataFrame:
@@ -102,13 +104,15 @@ def unclosed(row: int) -> str:
 def _read_parquet(path: Path) -> pd.DataFrame:
     """Numbers stay numbers, a categorical column stays one, and every other type becomes text."""
     try:
-        frame = pd.read_parquet(path.absolute())
+        frame = pd.read_parquet(path.absolute(), dtype_backend="numpy_nullable")
     except (ValueError, OSError, NotImplementedError) as error:
         raise ValueError(f"{path.name} cannot be read as Parquet: {error}") from None
     frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame] or [])
     columns = []
     for _, column in frame.items():
-        if column.dtype.kind in "biuf" or pd.api.types.infer_dtype(column) in ("decimal", "boolean"):
+        if column.dtype.kind in "iu":  # a float would change a long code
+            columns.append(column.reset_index(drop=True))
+        elif column.dtype.kind in "bf" or pd.api.types.infer_dtype(column) in ("decimal", "boolean"):
             columns.append(pd.Series(column.to_numpy(float, na_value=np.nan)))
         else:
             text = column.astype(object).map(str).where(column.notna(), "").to_numpy(object)

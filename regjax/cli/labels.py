@@ -37,17 +37,12 @@ def check_labels(name: str, labels: pd.Series, numeric: Bool[np.ndarray, "2 n"],
     texts, rows = tuple(counts.index), counts.to_numpy()
     dates = mostly(DATE, texts, rows)
     amounts = mostly(_AMOUNT, texts, rows) or 2 * numeric.any(axis=0).sum() >= rows.sum()
-    if (amounts and not dates) or role in ("weights", "offset"):
-        odd = labels[labels.isin(texts) & ~numeric[numeric.sum(axis=1).argmax()]]
-        others = f" (and {len(odd) - 1} more)" if len(odd) > 1 else ""
-        raise ValueError(
-            f"column {name!r} should hold numbers, but has {odd.iloc[0]!r} in row {odd.index[0]}{others}. "
-            "Write plain numbers with one kind of decimal mark, and no units, words or brackets"
-            + ("" if role else f", or leave {ways}")
-        )
+    if (amounts and not dates) or role not in (None, "target"):
+        advice = {None: f", or leave {ways}", "target": f", or pass {declare} if these are classes"}
+        raise ValueError(not_numbers(name, labels, numeric) + advice.get(role, ""))
     if doubt := why_not_levels(texts, rows):
         fix = f"Turn them into numbers, such as days since a start, or leave {ways}" if dates else f"Leave {ways}"
-        raise ValueError(f"column {name!r} {doubt}. {'The target must be numbers or two classes' if role else fix}")
+        raise ValueError(f"column {name!r} {doubt}. {'The target must be numbers or classes' if role else fix}")
     spellings: dict[str, str] = {}
     for text in texts:
         first = spellings.setdefault(" ".join(unicodedata.normalize("NFKC", text).casefold().rstrip(".").split()), text)
@@ -57,6 +52,17 @@ def check_labels(name: str, labels: pd.Series, numeric: Bool[np.ndarray, "2 n"],
                 f"column {name!r} has {rare!r} in row {(labels == rare).idxmax()}, and {common!r} elsewhere. "
                 f"Spell them alike, or pass {declare} if they differ"
             )
+
+
+def not_numbers(name: str, labels: pd.Series, numeric: Bool[np.ndarray, "2 n"]) -> str:
+    """Which cell keeps a column from being read as numbers."""
+    present = labels.notna() & ~labels.astype(object).str.lower().isin(MISSING)
+    odd = labels[present & ~numeric[numeric.sum(axis=1).argmax()]]
+    others = f" (and {len(odd) - 1} more)" if len(odd) > 1 else ""
+    return (
+        f"column {name!r} should hold numbers, but has {odd.iloc[0]!r} in row {odd.index[0]}{others}. "
+        "Write plain numbers with one kind of decimal mark, and no units, words or brackets"
+    )
 
 
 def note_labels(X: pd.DataFrame, declared: set[str], notes: Notes) -> None:

@@ -33,7 +33,7 @@ def write_model(model: Fit | Path) -> dict[str, Any]:
         )
     if not np.size(model.estimates.lam):
         raise ValueError("model is a path with no strengths")
-    df = np.full(np.shape(model.estimates.lam), np.nan)
+    df: Any = np.full(np.shape(model.estimates.lam), np.nan)
     with contextlib.suppress(ValueError):  # not known, which the loaded model will say too
         df = model.df
     estimates = jax.device_get(model.estimates._replace(df=df))
@@ -123,4 +123,5 @@ def _read_fit(record: Any, shape: tuple[int, ...], has_intercept: bool) -> Any:
         "steps": np.array(field(record, "steps", int), np.int32),
         "has_intercept": np.array(has_intercept),
     }
-    return Estimates(**arrays | {key: read_numbers(record, key, optional=True) for key in _STATISTICS})
+    arrays |= {key: read_numbers(record, key, optional=True) for key in _STATISTICS}
+    return Estimates(**arrays)
