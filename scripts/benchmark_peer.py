@@ -200,6 +200,8 @@ if __name__ == "__main__":
                 seconds = time.perf_counter() - start
                 signal.setitimer(signal.ITIMER_REAL, 0)
             np.concatenate([intercepts[:, None], coefs], axis=1).tofile(Path(folder, "answer"))
-        except OutOfTime:
+        except (OutOfTime, SystemError):  # Numba turns the one into the other
+            if signal.getitimer(signal.ITIMER_REAL)[0]:
+                raise
             seconds = np.inf
         print(seconds, flush=True)

@@ -9,9 +9,10 @@ from jax.scipy.special import gammaln
 from jaxtyping import ArrayLike, Float, ScalarLike
 
 from regjax.alerts import ConvergenceWarning, warn
-from regjax.arguments import is_traced, require
+from regjax.arguments import require
 from regjax.bayes.covariance import flat, is_spectral, spectrum_at
 from regjax.bayes.priors import read_noise
+from regjax.fitting.eager import require_concrete
 from regjax.fitting.grid import default_grid
 from regjax.fitting.model import Keywords, Model, Task, read_strengths, read_task
 from regjax.fitting.report import warn_unconverged
@@ -89,8 +90,7 @@ def evidence(
 def read_inference(X: Any, y: Any, noise: ScalarLike | None, keywords: Keywords) -> Inference:
     task = read_task(X, y, {"penalty": Ridge(), **keywords})
     sample, model = task.sample, task.model
-    if is_traced(sample, model, noise):
-        raise ValueError("a posterior and the evidence are worked out outside jit, vmap and grad")
+    require_concrete("a posterior or the evidence", task, noise)
     if not model.penalty.smooth or model.bounded:
         raise ValueError(
             "penalty must be smooth, such as Ridge(), and bounds must be None: at a kink or a bound the posterior is "

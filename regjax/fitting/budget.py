@@ -6,7 +6,8 @@ from typing import Any, Unpack
 import numpy as np
 from jaxtyping import ScalarLike
 
-from regjax.arguments import as_floats, is_traced, require
+from regjax.arguments import as_floats, require
+from regjax.fitting.eager import require_concrete
 from regjax.fitting.functions import path_of
 from regjax.fitting.grid import default_grid
 from regjax.fitting.model import Keywords, read_task
@@ -33,8 +34,7 @@ def fit_within(X: Any, y: Any, budget: ScalarLike, **model: Unpack[Keywords]) ->
     from scipy.optimize import brentq
 
     task, limit = read_task(X, y, model), as_floats("budget", budget)
-    if is_traced(task.sample, task.model, limit):
-        raise ValueError("fit_within cannot run under jit, vmap or grad. Pass the lam that it finds to rj.fit")
+    require_concrete("fit_within", task, limit)
     if not isinstance(penalty := task.model.penalty, ElasticNet) or (penalty.has_l1 and penalty.has_l2):
         raise ValueError(f"penalty must be Lasso or Ridge for a budget on its norm, but is {penalty!r}")
     if limit.ndim:

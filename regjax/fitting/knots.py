@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, ScalarLike
 
 from regjax.alerts import ConvergenceWarning, warn
-from regjax.arguments import is_traced
+from regjax.fitting.eager import require_concrete
 from regjax.fitting.homotopy import follow
 from regjax.fitting.model import Keywords, Task, read_strengths, read_task
 from regjax.fitting.results import Path
@@ -64,10 +64,7 @@ def lasso_knots(X: Any, y: Any, *, smallest: ScalarLike = 0.0, **model: Unpack[K
     """
     task, end = read_task(X, y, model), read_strengths("smallest", smallest, 0)[0]
     sample, penalty = task.sample, task.model.penalty
-    if is_traced(sample, task.model, end):
-        raise ValueError(
-            "lasso_knots cannot run under jit, vmap or grad, since the data decide how many knots it finds"
-        )
+    require_concrete("lasso_knots", task, end)
     if not (task.model.loss.quadratic and sample.y.ndim == 1 and isinstance(penalty, ElasticNet)) or penalty.has_l2:
         raise ValueError("loss must be Squared() and penalty a Lasso, because other paths are not piecewise linear")
     if refused := [name for name in ("bounds", "solver", "init", "max_steps") if model.get(name) is not None]:

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import ArrayLike, Float, ScalarLike
 
+from regjax.fitting.eager import require_concrete
 from regjax.fitting.functions import path_of
 from regjax.fitting.grid import default_grid
 from regjax.fitting.model import Keywords, Task, read_strengths, read_task
@@ -21,7 +22,7 @@ from regjax.progress import Progress
 from regjax.selection.cross_validation import validate
 from regjax.selection.curve import CrossValidation
 from regjax.selection.folds import Folds, read_folds
-from regjax.selection.nesting import require_concrete, validate_procedure
+from regjax.selection.nesting import validate_procedure
 
 Pilot = Literal["ridge", "lasso"]
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from regjax.arguments import is_traced
+from regjax.fitting.eager import require_concrete
 from regjax.fitting.functions import path_of
 from regjax.fitting.model import Keywords, Task, read_strengths, read_task
 from regjax.fitting.run import run
@@ -46,8 +46,7 @@ def leave_one_out(
     """
     task = read_task(X, y, model)
     lams, loss = None if lams is None else read_strengths("lams", lams, 1), task.model.loss
-    if is_traced(task.sample, task.model, lams):
-        raise ValueError("leave_one_out does not work under jit, vmap or grad. rj.cross_validate does")
+    require_concrete("leave_one_out", task, lams)
     if not loss.by_row or loss.outputs(task.y):
         raise ValueError(f"loss must be a sum over rows of one output each, and {type(loss).__name__} is not")
     if len(rows := counted_rows(task)) < 2:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from regjax.arguments import is_traced
 from regjax.fitting.model import Task
 from regjax.fitting.scores import Score
 from regjax.fitting.setup import Setup
@@ -18,11 +17,6 @@ from regjax.selection.refits import each, held_out, reweighted, training_weights
 
 Procedure = Callable[[Task, Folds | None], tuple[Units, Float[Array, "L 1+p ..."], Bool[Array, "L"]]]
 """From training rows, and the folds among them: models in working units, and whether each converged."""
-
-
-def require_concrete(name: str, task: Task, *others: Any) -> None:
-    if is_traced(task.sample, task.model, others):
-        raise ValueError(f"{name} cannot run under jit, vmap or grad. rj.fit and rj.cross_validate can")
 
 
 def row_weights(task: Task) -> Float[np.ndarray, "n"]:

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from regjax.arguments import as_floats, require
+from regjax.fitting.eager import require_concrete
 from regjax.fitting.model import Keywords, Task, read_strengths, read_task
 from regjax.fitting.report import warn_unconverged
 from regjax.fitting.results import Estimates, Fit, Path
@@ -21,7 +22,7 @@ from regjax.precision import compiled
 from regjax.progress import Progress
 from regjax.selection.curve import CrossValidation
 from regjax.selection.folds import read_folds
-from regjax.selection.nesting import require_concrete, under_regulariser, validate_procedure
+from regjax.selection.nesting import under_regulariser, validate_procedure
 
 
 @dataclasses.dataclass(frozen=True)

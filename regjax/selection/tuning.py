@@ -12,6 +12,7 @@ from jaxtyping import ArrayLike, Float, Int, ScalarLike
 
 from regjax.alerts import ConvergenceWarning, warn
 from regjax.arguments import require
+from regjax.fitting.eager import require_concrete
 from regjax.fitting.functions import path_of
 from regjax.fitting.model import Keywords, Task, read_strengths, read_task
 from regjax.fitting.results import Fit
@@ -21,7 +22,7 @@ from regjax.penalties import ElasticNet, Penalty
 from regjax.progress import Progress
 from regjax.selection.cross_validation import validate
 from regjax.selection.folds import Folds, read_folds, read_labels
-from regjax.selection.nesting import inner_folds, require_concrete
+from regjax.selection.nesting import inner_folds
 from regjax.selection.refits import each
 from regjax.selection.strengths import Strengths, Trial
 from regjax.selection.strides import bisection, steepest_first

@@ -160,7 +160,7 @@ def test_bad_input_is_named():
     X, y = data()
     with pytest.raises(ValueError, match="X has one row that counts"):
         rj.leave_one_out(X, y, weights=np.arange(40) == 3)
-    with pytest.raises(ValueError, match="does not work under jit"):
+    with pytest.raises(ValueError, match="cannot run under jit"):
         jax.jit(lambda y: rj.leave_one_out(X, y).mean)(y)
     with pytest.raises(ValueError, match="needs a loss that classifies"):
         rj.leave_one_out(X, y, score="auc")
