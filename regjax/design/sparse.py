@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from regjax.design.base import Design
 from regjax.design.entries import Entries, at, dealt, in_order, linear, product
+from regjax.design.memory import require_memory
 from regjax.design.products import gram_in_chunks
 
 CROWDED = 0.05
@@ -52,10 +53,13 @@ class Sparse(Design):
 
     def columns(self, index: Int[Array, "k"] | None = None) -> Float[Array, "k n"]:
         stored, (n, p) = self.stored, self.shape
+        k = p if index is None else len(index)
+        job = f"working on {k:,} columns of a sparse X as a dense array"
+        require_memory(3 * k * n * stored.value.dtype.itemsize, job, "Keep fewer columns")
         if index is None:
             return at(jnp.zeros((p, n), stored.value.dtype), (stored.column, stored.row)).set(stored.value)
         slots = self._slots(index)
-        columns = jnp.zeros((len(index), n), stored.value.dtype)
+        columns = jnp.zeros((k, n), stored.value.dtype)
         columns = at(columns, (at(slots, stored.column).get(), stored.row)).set(stored.value)
         return columns.at[slots[index]].get(mode="fill", fill_value=0)  # a column may be listed twice
 

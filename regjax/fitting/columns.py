@@ -32,7 +32,7 @@ class Columns:
     @classmethod
     def learn(cls, X: Any) -> tuple["Columns", Any]:
         """The columns of training data, and its matrix."""
-        if not _is_frame(X):
+        if not is_frame(X):
             matrix = _matrix(X)
             return cls(matrix.shape[1], None), matrix
         labels = _labels(X)
@@ -49,7 +49,7 @@ class Columns:
 
     def read(self, X: Any) -> Any:
         """The matrix of new rows. A frame's columns are matched by name, and any others that it has are ignored."""
-        if _is_frame(X):
+        if is_frame(X):
             matrix = self._encode(X)
         elif self.levels is not None and np.shape(X)[1:] != (self.count,):
             raise ValueError("X must be a frame, because the model was fitted on one with categorical columns")
@@ -126,7 +126,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f"Did you mean {folded[close[0]]!r}?" if close else f"The columns are {listed(list(folded.values()), 30)}"
 
 
-def _is_frame(X: Any) -> bool:
+def is_frame(X: Any) -> bool:
     return hasattr(type(X), "columns") and hasattr(type(X), "to_numpy")
 
 
