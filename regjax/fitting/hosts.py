@@ -45,6 +45,12 @@ def require_agreement(mesh: Any, arguments: Mapping[str, Any]) -> None:
         )
 
 
+def require_same_rows(X: Any, name: str, rows: Any) -> None:
+    """`require_agreement` for a choice of X's rows that each host has made for itself."""
+    if on_several_hosts(X):
+        require_agreement(X.sharding.mesh, {name: rows})
+
+
 def _unchanged(array: jax.Array) -> jax.Array:
     return array
 

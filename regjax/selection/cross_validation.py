@@ -9,23 +9,32 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from regjax.arguments import is_traced
-from regjax.design.products import cross_products
+from regjax.design import Dense
+from regjax.design.streamed import Streamed
+from regjax.devices import spare_bytes
 from regjax.fitting.functions import path_of
 from regjax.fitting.grid import default_grid
-from regjax.fitting.model import Keywords, Model, Task, read_strengths, read_task
-from regjax.fitting.report import differentiable, warn_unconverged
-from regjax.fitting.route import has_zero, uses_gram
-from regjax.fitting.run import Solved, certified, run
-from regjax.fitting.sample import Sample
+from regjax.fitting.hosts import require_same_rows
+from regjax.fitting.model import Keywords, Task, read_strengths, read_task
+from regjax.fitting.placement import at_any_scale
+from regjax.fitting.report import warn_unconverged
+from regjax.fitting.results import Path
+from regjax.fitting.route import uses_gram
+from regjax.fitting.run import run
 from regjax.fitting.scores import Score, Scorer, read_score
 from regjax.fitting.setup import set_up
-from regjax.precision import compiled
 from regjax.selection.curve import CrossValidation
+from regjax.selection.fold_fits import Fold, Outcome, Plan, fit_fold, fold_products
 from regjax.selection.folds import Folds, read_folds
-from regjax.selection.refits import SPARE_BYTES, each, held_out, reweighted, training_weights
+from regjax.selection.refits import at_once, batches, each, reweighted
 from regjax.solvers.verdicts import announce
 
+FEW_COLUMNS = 32
+"""A Gram matrix this small is solved in less time than it takes to hand a fold to a thread."""
+MOST_PRODUCTS = 64
 
+
+@at_any_scale
 def cross_validate(
     X: Any,
     y: Any,
@@ -55,70 +64,91 @@ def cross_validate(
     task = read_task(X, y, model, path=True)
     lams = None if lams is None else read_strengths("lams", lams, 1)
     scorer = read_score(score, task.model.loss).directed(task.y, greater_is_better)
-    return validate(task, lams, read_folds(folds, groups, key, X, task), scorer, keep_predictions)
+    folds = read_folds(folds, groups, key, X, task)
+    require_same_rows(X, "folds", (folds.held, folds.trained))  # a splitter with no seed shuffles anew on each host
+    return validate(task, lams, folds, scorer, keep_predictions)
 
 
 def validate(task: Task, lams: Any, folds: Folds, score: Score, keep_predictions: bool = False) -> CrossValidation:
     """`cross_validate` for arguments that have been read."""
-    n, p = task.sample.X.shape
-    count, loss, shifted = len(folds.held), task.model.loss, score.shift_invariant and not keep_predictions
+    X, loss = task.sample.X, task.model.loss
+    (n, p), count = X.shape, len(folds.held)
     task = reweighted(task, np.ones(n) if task.sample.weights is None else task.sample.weights)
-    products: list[Any] = [None] * (count + 1)
-    if uses_gram(task, lams) and folds.trained is None and count * p**2 <= SPARE_BYTES // 16 and count <= 32:
-        products = _training_products(task.sample, folds.held)
+    traced = is_traced(task.sample, task.model, task.solver, task.tol, task.max_steps, task.init, lams)
+    plan = Plan(None if score.function else score, keep_predictions or not score.shift_invariant, traced)
+    products = own = None
+    fits = count <= MOST_PRODUCTS and 16 * count * p**2 <= spare_bytes() * (4 if isinstance(X, Streamed) else 1)
+    if uses_gram(task, lams) and folds.trained is None and task.y.ndim == 1 and fits:
+        products, own = fold_products(task.sample, folds.held)
+        squares = score.name in ("deviance", "mse") and not (plan.keeps_rows or traced)
+        own = own if squares and (isinstance(X, Streamed) or n > max(2 * count * p, 2**17 // p)) else None
     if lams is None:
-        lams = default_grid(task, set_up(task.sample, task.model, uses_gram(task, lams), products[-1]), None)
+        whole = None if products is None else _last(products)
+        lams = default_grid(task, set_up(task.sample, task.model, uses_gram(task, lams), whole), None)
         lams = lams if is_traced(lams) else np.asarray(lams, float)
 
-    def hold_out(item: tuple[Array, Array | None, Array | None]) -> tuple[Any, ...]:
-        held, trained, products = item
-        fold = reweighted(task, training_weights(task.sample.row_weights, held, trained))
-        solved = run(fold, lams, products)
-        y, eta, weights, total, converged = _predict(
-            task.sample, task.y, task.model, solved, held, shifted, is_traced(solved)
-        )
-        if loss.can_separate and (has_zero(lams) or task.model.free > 1):
-            converged = certified(fold, solved)[0].converged
-        return score.of(loss, y, eta, weights), total, converged, loss.mean(eta) if keep_predictions else None
-
-    items = [(folds.held[k], None if folds.trained is None else folds.trained[k], products[k]) for k in range(count)]
-    scores, totals, converged, predictions = zip(*each("cross-validating", hold_out, items, task, lams), strict=True)
-    path = path_of(task, run(task, lams, products[-1]))
-    scores, totals, converged = _stack((scores, totals, converged))
-    announce(converged)
-    if not is_traced(scores, converged):
-        _check(folds, score, lams, np.asarray(scores), np.asarray(converged))
-    kept = _out_of_fold(jnp.stack(predictions), folds.held, n) if keep_predictions else None
-    return CrossValidation(path, scores, totals, converged, kept, score.name, score.greater_is_better)
+    small = products is not None and p <= FEW_COLUMNS and isinstance(X, Dense) and task.solver is None
+    together = not traced and not is_traced(products) and (small or batches(task, lams))
+    stacked = Fold(folds.held, folds.trained, products, own)  # type: ignore[arg-type]
+    path, outcome = (_together if together else _one_by_one)(plan, task, lams, stacked, score)
+    announce(outcome.converged)
+    if not is_traced(outcome):
+        _check(folds, score, lams, *jax.device_get((outcome.scores, outcome.converged)))
+    kept = _out_of_fold(loss.mean(outcome.rows[1]), folds.held, n) if keep_predictions and outcome.rows else None
+    assert outcome.scores is not None
+    return CrossValidation(
+        path, outcome.scores, outcome.weight, outcome.converged, kept, score.name, score.greater_is_better
+    )
 
 
-@compiled
-def _training_products(sample: Sample, held: Int[Array, "K m"]) -> list[Float[Array, "2+p 2+p"]]:
-    """The cross products of each fold's training rows, then of all rows, from one pass over X.
+def _one_by_one(plan: Plan, task: Task, lams: Any, stacked: Fold, score: Score) -> tuple[Path, Outcome]:
+    """The path on all the rows and the folds' outcomes, each from calls of its own."""
+    count = len(stacked.held)
+    columns: list[Any] = [[None] * (count + 1) if values is None else list(values) for values in stacked]
 
-    Adding up the other folds is safer than subtracting from the total, which a held-out outlier would swamp.
-    """
-    parts = jax.lax.map(lambda rows: cross_products(sample.X, sample.y, sample.row_weights, rows), held)
-    return list(jnp.tensordot(1 - jnp.eye(len(held) + 1, len(held)), parts, 1))
+    def whole() -> Path:
+        return path_of(task, run(task, lams, columns[2][count]))
+
+    def hold_out(fold: Fold) -> Outcome:
+        outcome = fit_fold(plan, task, lams, fold)
+        return outcome if plan.score else outcome._replace(scores=score.of(task.model.loss, *outcome.rows))  # type: ignore[misc]
+
+    items = [Fold(*(column[k] for column in columns)) for k in range(count)]
+    path, *outcomes = each("cross-validating", hold_out, items, task, lams, first=whole)
+    return path, _stack(outcomes)
 
 
-@functools.partial(compiled, static_argnames=("shifted", "traced"))
-def _predict(
-    sample: Sample, y: Array, model: Model, solved: Solved, held: Int[Array, "m"], shifted: bool, traced: bool
-) -> tuple[Array, ...]:
-    """A fold's held-out target, predictors and weights, its total weight, and whether its fits converged."""
-    points = solved.trail.points
-    if traced:
-        points = differentiable(sample, model, solved.setup, solved.lams, points)
-    y, eta = held_out(sample, y, model.loss, solved.setup.shell.units, points, held, shifted)
-    weights = sample.row_weights.at[held].get(mode="fill", fill_value=0)
-    order = slice(None) if solved.order is None else solved.order
-    return y, eta[order], weights / jnp.sum(weights), jnp.sum(weights), solved.trail.optimal[order]
+def _together(plan: Plan, task: Task, lams: Any, stacked: Fold, score: Score) -> tuple[Path, Outcome]:
+    """The same from one call. Where nothing on its route needs a decision, all the rows are one more fold in it."""
+    count, n = len(stacked.held), len(task.y)
+    if stacked.products is not None and task.model.free == 1 and task.init is None and task.model.elastic:
+        stacked = stacked._replace(held=np.pad(stacked.held, ((0, 1), (0, 0)), constant_values=n))  # type: ignore[arg-type]
+        outcome, solved = _apart(at_once(fit_fold, plan._replace(keeps_path=True), task, lams, stacked))
+        solved = solved._replace(lams=-np.sort(-lams))
+    else:
+        solved = run(task, lams, None if stacked.products is None else _last(stacked.products))
+        outcome = at_once(fit_fold, plan, task, lams, jax.tree.map(lambda values: values[:count], stacked))
+    if plan.score is None:
+        scores = [score.of(task.model.loss, *rows) for rows in zip(*jax.device_get(outcome.rows), strict=True)]
+        outcome = outcome._replace(scores=_stack(scores))
+    return path_of(task, solved), outcome
 
 
 @jax.jit
-def _stack(groups: tuple[tuple[Array, ...], ...]) -> tuple[Array, ...]:
-    return tuple(jnp.stack(group) for group in groups)
+def _last(values: Array) -> Array:
+    return values[-1]
+
+
+@jax.jit
+def _apart(outcome: Outcome) -> tuple[Any, Any]:
+    """The outcomes of all but the last fold, and the last one's path."""
+    folds = jax.tree.map(lambda values: values[:-1], outcome._replace(solved=None))
+    return folds, jax.tree.map(_last, outcome.solved)
+
+
+@jax.jit
+def _stack(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
 
 
 @functools.partial(jax.jit, static_argnames="n")
@@ -132,7 +162,8 @@ def _out_of_fold(predictions: Float[Array, "K L m ..."], held: Int[Array, "K m"]
 def _check(folds: Folds, score: Score, lams: Any, scores: np.ndarray, converged: np.ndarray) -> None:
     for label, row, flags in zip(folds.labels, scores, converged, strict=True):
         if np.isnan(row).all() and flags.any():
-            cause = " It needs both classes among the held-out rows, so use fewer folds." if score.name == "auc" else ""
+            needs = {"auc": "both classes", "concordance": "an event that another row outlives"}.get(score.name)
+            cause = f" It needs {needs} among the held-out rows, so use fewer folds." if needs else ""
             raise ValueError(f"score {score.name!r} is not defined on fold {label!r}.{cause}")
     failed = [repr(label) for label, flags in zip(folds.labels, converged, strict=True) if not flags.all()]
     warn_unconverged(lams, converged.all(axis=0), where=f" in fold{'s' * (len(failed) > 1)} {', '.join(failed[:10])}")
