@@ -12,7 +12,7 @@ from regjax.fitting.model import Keywords, read_strengths, read_task
 from regjax.fitting.setup import set_up
 from regjax.objective.regulariser import Elastic
 from regjax.penalties import ElasticNet, Lasso, Ridge
-from regjax.penalties.elastic import by_name
+from regjax.penalties.factors import by_name
 from regjax.scalings import total_weight
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from regjax.arguments import as_floats
 from regjax.fitting.compressed import canonical, is_sparse
 from regjax.fitting.levels import Levels, indicators, learn_levels, numbers, plain_matrix
-from regjax.penalties.elastic import by_name
+from regjax.penalties.factors import by_name
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,7 +16,7 @@ from regjax.fitting.setup import column_scales, set_up
 from regjax.fitting.small import at_once
 from regjax.objective.problem import Problem
 from regjax.objective.risk import RowRisk
-from regjax.penalties.elastic import by_column
+from regjax.penalties.factors import by_column
 from regjax.precision import compiled
 
 

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import ArrayLike, ScalarLike
 
@@ -17,6 +16,8 @@ from regjax.losses import Loss, Squared
 from regjax.node import Node
 from regjax.objective.certificate import DEFAULT_TOL
 from regjax.penalties import ElasticNet, Lasso, Penalty
+from regjax.penalties.factors import Factored
+from regjax.penalties.folded import FoldedConcave
 from regjax.solvers.base import Solver
 
 
@@ -69,6 +70,15 @@ class Model(Node):
         return isinstance(self.penalty, ElasticNet)
 
     @property
+    def kinked(self) -> bool:
+        return isinstance(self.penalty, ElasticNet | FoldedConcave) or self.penalty.smooth
+
+    @property
+    def screens(self) -> bool:
+        """Whether the solution is sparse, and can be sought among a few columns at a time."""
+        return self.penalty.screens or (self.kinked and not self.penalty.smooth)
+
+    @property
     def ridge(self) -> bool:
         return self.elastic and self.penalty.smooth
 
@@ -114,10 +124,10 @@ def read_task(X: Any, y: Any, keywords: Keywords, fitting: bool = True, path: bo
     if unknown := keywords.keys() - Keywords.__annotations__.keys():
         raise TypeError(f"unknown keyword {min(unknown)!r}. The keywords are {', '.join(Keywords.__annotations__)}")
     columns, X = Columns.learn(X)
-    if X.size == 0:
-        raise ValueError(f"X has no {'columns' if len(X) else 'rows'}")
+    if 0 in X.shape:
+        raise ValueError(f"X has no {'columns' if X.shape[0] else 'rows'}")
     model = _read_model(columns, keywords)
-    y, classes = read_target(y, len(X), model.loss)
+    y, classes = read_target(y, X.shape[0], model.loss)
     sample = read_sample(X, columns, y, keywords.get("weights"), keywords.get("offset"), model.loss, model.intercept)
     if fitting and not is_traced(y, sample.weights):
         model.loss.check_fittable(y if sample.weights is None else y[sample.weights > 0])
@@ -154,7 +164,7 @@ def _instance(name: str, value: Any, kind: type, example: str) -> Any:
 def _read_model(columns: Columns, keywords: Keywords) -> Model:
     p = columns.count
     loss = _instance("loss", keywords.get("loss", _SQUARED), Loss, "rj.losses.Logistic()")
-    penalty = _instance("penalty", keywords.get("penalty", _LASSO), Penalty, "rj.penalties.Ridge()")
+    penalty = _instance("penalty", keywords.get("penalty", _LASSO), Penalty, "rj.penalties.Ridge()").matched(columns)
     intercept = keywords.get("intercept", True)
     standardize = np.array(columns.spread("standardize", keywords.get("standardize", True), columns.numeric))
     if not isinstance(intercept, bool | np.bool_):
@@ -164,17 +174,11 @@ def _read_model(columns: Columns, keywords: Keywords) -> Model:
     if columns.levels is not None and standardize.ndim == 0:
         standardize = standardize * columns.numeric  # scaling an indicator would let the rarest levels shrink least
     lower, upper = _read_bounds(keywords.get("bounds"), columns)
-    if lower is not None and not isinstance(penalty, ElasticNet) and not penalty.smooth:
-        raise ValueError(f"bounds need a smooth or an elastic-net penalty, and {type(penalty).__name__} is neither")
 
     # Without an intercept, a constant column has no deviation to be penalised by, and takes the intercept's place.
     free = 1 + int(not intercept and standardize.any())
-    factors = penalty.factors if isinstance(penalty, ElasticNet) else None
+    factors = penalty.factors if isinstance(penalty, Factored) else None
     if factors is not None:
-        if (spread := columns.spread("factors", factors, 1.0)) is not factors:
-            penalty, factors = eqx.tree_at(lambda old: old.factors, penalty, spread), spread
-        if len(factors) != p:
-            raise ValueError(f"factors has length {len(factors)}, but X has {p} columns")
         if is_traced(known := frozen(factors)):
             free = min(UNKNOWN_FREE, p + 1)
         else:
@@ -182,9 +186,14 @@ def _read_model(columns: Columns, keywords: Keywords) -> Model:
             if lower is not None and not is_traced(lower, upper):
                 allowed = np.isfinite(known) | ((lower <= 0) & (upper >= 0))
                 require("factors", known, allowed, "be finite where the bounds exclude zero")
-    return Model(
-        loss, penalty, _by_column("standardize", standardize.astype(bool), p), lower, upper, bool(intercept), free
-    )
+    flags = _by_column("standardize", standardize.astype(bool), p)
+    model = Model(loss, penalty, flags, lower, upper, bool(intercept), free)
+    if model.bounded and not model.kinked:
+        raise ValueError(
+            f"bounds need a penalty that is smooth or acts on each coefficient alone, and {type(penalty).__name__} "
+            "is neither"
+        )
+    return model
 
 
 def _read_bounds(bounds: Any, columns: Columns) -> tuple[Any, Any]:

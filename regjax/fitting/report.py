@@ -23,7 +23,7 @@ from regjax.objective.implicit import as_minimisers
 from regjax.objective.outputs import centred
 from regjax.objective.problem import Problem
 from regjax.objective.risk import GramRisk, Point, RowRisk, Scalar
-from regjax.penalties.elastic import by_column
+from regjax.penalties.factors import by_column
 from regjax.precision import compiled
 from regjax.solvers.spectral import Spectrum
 from regjax.solvers.walk import Trail

@@ -9,22 +9,30 @@ from typing import Any
 import jax
 import numpy as np
 
+from regjax import precision
+from regjax.arguments import is_traced
 from regjax.fitting.model import Model, Task
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
 from regjax.node import Node
 from regjax.objective.regulariser import Elastic
 from regjax.penalties import ElasticNet
+from regjax.penalties.folded import FoldedConcave
 from regjax.precision import compiled
 from regjax.solvers.base import Solver
+from regjax.solvers.multipliers import Multipliers
+from regjax.solvers.nested import Nested
 from regjax.solvers.newton import Newton
 from regjax.solvers.spectral import Spectrum, factorise
+from regjax.solvers.sprint import Sprint
+from regjax.solvers.walk import Trail
+from regjax.solvers.working_set import crowded
 
 MAX_WHOLE = 2048
 """The most variables that Newton's method takes at once before a working set has shown that it needs more."""
 FIRST_CAPACITY = 1024
 MAX_CAPACITY = 4096
-_NEWTON = Newton(reuse=True)
+_NEWTON, _NESTED, _SPRINT = Newton(reuse=True), Nested(Multipliers()), Sprint()
 
 
 class Stage(Node):
@@ -34,33 +42,72 @@ class Stage(Node):
     capacity: int | None = dataclasses.field(default=None, metadata={"static": True})
     spectrum: Spectrum | None = None
 
+    def suits(self, trail: Trail | None) -> bool:
+        """Whether it might get further than the stages that left this trail."""
+        if trail is None or is_traced(trail):
+            return True
+        outgrown = self.capacity is not None and crowded(trail._replace(x=np.asarray(trail.x)), self.capacity)
+        return not outgrown and not (self.solver.provisional and trail.stalled)
+
 
 def route(
     model: Model, solver: Solver | None, n: int, shape: tuple[int, ...], spectrum: Spectrum | None, traced: bool
 ) -> Iterator[Stage]:
-    """The stages for n rows and points of this shape. Each takes over where the one before stops short."""
+    """The stages for n rows and points of this shape. Each takes over where the one before stops short.
+
+    First comes a first-order solver, if one is likely to be quickest. Then a second-order one, which no conditioning
+    defeats, for as long as the support fits in a matrix. Last comes one that needs no matrix.
+    """
     if solver is not None and not isinstance(solver, Newton):
         yield Stage(solver)
         return
-    newton, columns, outputs = solver or _NEWTON, shape[0], math.prod(shape[1:])
+    sure = solver or (_NEWTON if model.kinked else _NESTED)
+    columns, outputs = shape[0], math.prod(shape[1:])
+    whole = _whole(n, columns, outputs)
     if spectrum is not None:
-        yield Stage(newton, spectrum=spectrum)
-    if isinstance(model.penalty, ElasticNet):
-        whole, capacity = _whole(n, columns, outputs), min(_roomy(n), FIRST_CAPACITY // outputs)
-        if not whole and model.penalty.has_l1:
-            yield Stage(newton, capacity)
-            # The lasso keeps at most n columns, unless some of them rest on bounds.
-            if traced and capacity == _roomy(n) and not (model.penalty.has_l2 or model.bounded or outputs > 1):
-                return
-            while not traced and (capacity := 2 * capacity) < min(columns, MAX_CAPACITY // outputs + 1):
-                yield Stage(newton, capacity)
-        # A support that has outgrown every smaller working set is nearly all the columns anyway.
-        if whole or columns * outputs <= (MAX_CAPACITY if model.penalty.has_l1 and not traced else FIRST_CAPACITY):
-            yield Stage(newton)
-            return
+        yield Stage(solver or _NEWTON, spectrum=spectrum)
+
+    def widening(solver: Solver, first: int, most: int) -> Iterator[Stage]:
+        capacity = first
+        while model.screens and not whole and capacity < columns and capacity <= most:
+            yield Stage(solver, capacity)
+            capacity = most + 1 if traced else 2 * capacity
+
+    first = min(_roomy(n), FIRST_CAPACITY // outputs)
+    if solver is None and (quick := _quick(model, whole)) is not None:
+        yield from widening(quick, min(_roomy(n), 4096) if precision.accelerated() else first, columns // 2)
+        if whole or not (traced and model.screens):
+            yield Stage(quick)
+    yield from widening(sure, first, MAX_CAPACITY // outputs)
+    # The lasso keeps at most n columns, unless some of them rest on bounds.
+    lasso = isinstance(model.penalty, ElasticNet) and not (model.penalty.has_l2 or model.bounded or outputs > 1)
+    if traced and lasso and not whole and first == _roomy(n):
+        return
+    # A support that has outgrown every smaller working set is nearly all the columns anyway.
+    if whole or columns * outputs <= (FIRST_CAPACITY if traced or model.ridge else MAX_CAPACITY):
+        yield Stage(sure)
+        return
     from regjax.solvers.fista import FISTA
 
+    if not traced:
+        yield from widening(_SPRINT, first, columns // 2)
+        yield Stage(_SPRINT)
     yield Stage(FISTA(restart=True, precondition=True))
+
+
+def _quick(model: Model, whole: bool) -> Solver | None:
+    """The first-order solver to try first, if any."""
+    import os
+
+    if q := os.environ.get("QUICK"):
+        return eval(q)
+    if isinstance(model.penalty, FoldedConcave):  # which stationary point it finds depends on the order of strengths
+        return None
+    if precision.accelerated():
+        return Sprint(stride=20, lanes=100)
+    if model.kinked:
+        return None
+    return Nested(_SPRINT) if whole and not model.loss.quadratic else _SPRINT
 
 
 def has_zero(lams: Any) -> bool:

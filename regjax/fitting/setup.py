@@ -9,17 +9,17 @@ from jax import lax
 from jaxtyping import Array, Float, ScalarLike
 
 from regjax.design import Standardised
-from regjax.design.products import cross_products
 from regjax.fitting.model import Model
 from regjax.fitting.sample import Sample
 from regjax.node import Node
 from regjax.objective.gauge import Gauge
 from regjax.objective.problem import Problem
-from regjax.objective.regulariser import Elastic, General, Regulariser
+from regjax.objective.regulariser import Elastic, Folded, General, Regulariser, Smooth
 from regjax.objective.risk import GramRisk, Point, Risk, RowRisk, Scalar
 from regjax.objective.units import Units
 from regjax.penalties import ElasticNet
-from regjax.penalties.elastic import by_column
+from regjax.penalties.factors import Factored, by_column
+from regjax.penalties.folded import FoldedConcave
 from regjax.precision import compiled, epsilon
 
 
@@ -42,7 +42,7 @@ class Setup(Node):
 def set_up(sample: Sample, model: Model, gram: bool, products: Float[Array, "2+p 2+p"] | None = None) -> Setup:
     """The problem in working units. With `gram` it is built from the sample's cross products, which may be given."""
     if gram and products is None:
-        products = cross_products(sample.X, sample.y, sample.row_weights)
+        products = sample.X.cross_products(sample.y, sample.row_weights)
     if products is None:
         total = jnp.sum(sample.row_weights)
         weights = sample.row_weights / total
@@ -109,15 +109,23 @@ def _regulariser(model: Model, shape: tuple[int, ...], scale: Array, live: Array
 
     lower, upper, charged = working(model.lower, -jnp.inf), working(model.upper, jnp.inf), by_column(charged, coef)
     moves = by_column(live, lower)
-    if isinstance(model.penalty, ElasticNet):
-        l1, l2, excluded = model.penalty.rates(coef)
+    penalty, factors = model.penalty, jnp.ones_like(coef)
+    if isinstance(penalty, Factored):
+        factors, excluded = penalty.finite_factors(coef)
         moves &= ~with_intercept(excluded, False)
     rest = jnp.where(lower > 0, lower, jnp.where(upper < 0, upper, 0))
     lower, upper = jnp.where(moves, lower, rest), jnp.where(moves, upper, rest)
-    if isinstance(model.penalty, ElasticNet):
-        plain = not (model.penalty.has_l2 or model.bounded)
-        return Elastic(lower, upper, with_intercept(l1 * charged, 0), with_intercept(l2 * charged, 0), plain)
-    return General(lower, upper, model.penalty, with_intercept(charged, False))
+    rates, none = with_intercept(factors * charged, 0), jnp.zeros_like(lower)
+    if isinstance(penalty, ElasticNet):
+        plain = not (penalty.has_l2 or model.bounded)
+        return Elastic(lower, upper, penalty.l1_ratio * rates, (1 - penalty.l1_ratio) * rates, plain)
+    if isinstance(penalty, FoldedConcave):
+        return Folded(lower, upper, rates, none, penalty)
+    return (
+        Smooth(lower, upper, none, none, penalty, rates > 0)
+        if penalty.smooth
+        else General(lower, upper, penalty, rates > 0)
+    )
 
 
 def _gram_risk(products: Float[Array, "2+p 2+p"], centre: Float[Array, "p"], multiplier: Array) -> GramRisk:

@@ -51,6 +51,8 @@ def solve(
     entries = setup.shell.start.size * (len(risk.gram) if isinstance(risk, GramRisk) else len(sample.y))
     fuel = int(ENTRIES_BETWEEN_PAUSES // (entries + 50_000)) + 1
     for stage in route(task.model, solver, len(sample.y), setup.shell.start.shape, spectrum, traced):
+        if not stage.suits(trail):
+            continue
         limits = Limits(tol, stage.solver.max_steps if max_steps is None else max_steps, until or len(lams), budget)
         brief = isinstance(stage.solver, Newton) and (len(lams) + 30 < 3 * fuel or stage.spectrum is not None)
         if traced or brief:
@@ -81,7 +83,7 @@ def _begin(
     problem, trail = setup.problem(sample), _opened(setup, start, trail, len(lams))
     if stage.capacity is not None:
         return trail, (first_promise(problem, lams, trail),), None
-    copies = isinstance(stage.solver, Newton) and isinstance(problem.risk, RowRisk) and problem.risk.design.copied
+    copies = stage.solver.curved and isinstance(problem.risk, RowRisk) and problem.risk.design.copied
     laid = problem.risk.take() if copies else None
     return trail, (first_state(problem, stage.solver, lams, trail),), laid
 
@@ -107,8 +109,8 @@ def _extend(
         trail, state = screened_walk(problem, stage.solver, lams, trail, limits, state, stage.capacity)
         stuck = crowded(trail, stage.capacity)
     else:
-        if isinstance(stage.solver, Newton):
+        if stage.solver.curved:
             problem = dataclasses.replace(problem, risk=problem.risk.take() if laid is None else laid)
         trail, state = walk(problem, stage.solver, lams, trail, limits, state)
     done = (trail.reached == limits.until) | limits.over_budget(problem, trail)
-    return (trail, None, done, None) if held is None else (trail, (state,), done, ~(done | stuck))
+    return (trail, None, done, None) if held is None else (trail, (state,), done, ~(done | stuck | trail.stalled))

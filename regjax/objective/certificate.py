@@ -1,12 +1,14 @@
 """The duality gap: a bound on how far the objective is above its minimum, whichever solver found the point."""
 
+from typing import Any
+
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from regjax.objective.gauge import Gauge
 from regjax.objective.newton_system import conjugate_gradients, preconditioner
-from regjax.objective.regulariser import Elastic, Mask, Regulariser
+from regjax.objective.regulariser import Elastic, General, Mask, Regulariser
 from regjax.objective.risk import Point, Risk, RowRisk, Scalar
 
 DEFAULT_TOL = 1e-5
@@ -45,13 +47,11 @@ def certify(
     gradient, loss_slack = risk.dual(x, step)
     value = risk.value(x)
     objective = value + regulariser.smooth(x, lam) + regulariser.nonsmooth(x, lam)
+    # The intercept's step is exact. A step on several columns counts only where it has reached rounding.
+    levelled = loose if len(step) == 1 else unpenalised & (jnp.abs(gradient) <= 1e3 * gauge.floor(x))
+    shrink, slack = penalty_slack(regulariser, x, jnp.where(levelled, 0, -gradient), lam, value)
     gap = jnp.full((), jnp.nan, x.dtype)
-    if isinstance(regulariser, Elastic):
-        # The intercept's step is exact. A step on several columns counts only where it has reached rounding.
-        levelled = loose if len(step) == 1 else unpenalised & (jnp.abs(gradient) <= 1e3 * gauge.floor(x))
-        gradient = jnp.where(levelled, 0, gradient)
-        shrink, slack = penalty_slack(regulariser, x, -gradient, lam, value)
-        # The dual point 0 is always feasible, and its gap is the objective.
+    if slack is not None:  # the dual point 0 is always feasible, and its gap is the objective
         gap = jnp.clip(loss_slack(shrink) + slack, 0, jnp.maximum(objective, 0))
     return Certificate(objective, value, gap, optimal & ~separated & jnp.isfinite(objective), optimal & separated)
 
@@ -84,8 +84,14 @@ def runs_away(risk: Risk, step: Point) -> Bool[Array, ""]:
     return jnp.any((jnp.abs(risk.design.times(step)).T > 0.5) & (risk.weights > 0))
 
 
-def penalty_slack(penalty: Elastic, x: Point, pull: Point, lam: Scalar, loss: Scalar) -> tuple[Scalar, Scalar]:
-    """How far to shrink a dual point whose product with X is −`pull`, and the penalty's share of the gap then."""
+def penalty_slack(penalty: Regulariser, x: Point, pull: Point, lam: Scalar, loss: Scalar) -> tuple[Any, Scalar | None]:
+    """How far to shrink a dual point whose product with X is −`pull`, and the penalty's share of the gap, if known."""
+    if isinstance(penalty, General) and (norm := penalty.dual_norm(pull, lam)) is not None:
+        unheld = jnp.any(~penalty.charged & (penalty.lower < penalty.upper) & (pull != 0))
+        shrink = jnp.where(unheld, 0, jnp.where(norm > lam, lam / norm, 1))
+        return shrink, penalty.nonsmooth(x, lam) - shrink * jnp.sum(pull * x)
+    if not isinstance(penalty, Elastic):
+        return 1, None
     l1, l2 = lam * penalty.l1, lam * penalty.l2
     if penalty.plain:
         shrink = 1 / jnp.max(jnp.where(pull == 0, 0, jnp.abs(pull) / l1), initial=1)

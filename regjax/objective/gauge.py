@@ -23,6 +23,11 @@ class Gauge(Node):
     noise: Scalar
     """The size of the terms that cancel in a gradient, apart from the coefficients' own."""
 
+    @property
+    def diagonal(self) -> Point:
+        """About the diagonal of the risk's Hessian."""
+        return self.curvature * self.size**2
+
     def floor(self, x: Point, size: Point | None = None) -> Point:
         """The rounding error of the gradient at x, for each column or for others of this `size`."""
         size = self.size if size is None else size
@@ -50,8 +55,9 @@ class Gauge(Node):
 
     def excess(self, regulariser: Regulariser, x: Point, gradient: Point, lam: Scalar, tol: ScalarLike) -> Point:
         """Each violation as a multiple of its threshold."""
-        step = 1 / (self.curvature * jnp.max(self.size) ** 2)
-        return regulariser.violation(x, gradient, lam, step) / self.threshold(regulariser, x, gradient, lam, tol)
+        return regulariser.violation(x, gradient, lam, self.diagonal) / self.threshold(
+            regulariser, x, gradient, lam, tol
+        )
 
     def take(self, index: Int[Array, "k"]) -> "Gauge":
         return dataclasses.replace(self, size=self.size[index])

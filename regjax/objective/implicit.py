@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from regjax.objective.newton_system import conjugate_gradients, preconditioner
+from regjax.objective.newton_system import conjugate_gradients, dense_preconditioner, preconditioner
 from regjax.objective.problem import Problem
-from regjax.objective.regulariser import Elastic
+from regjax.objective.regulariser import Elastic, Folded
 from regjax.objective.risk import Point
 from regjax.precision import exact_products
 
@@ -31,11 +31,8 @@ def _differentiate(primals: tuple[Problem, Point], tangents: tuple[Any, Any], *,
     """
     problem = primals[0]
     x = as_minimiser(*primals, capacity=capacity)
-    gauge, penalty = lax.stop_gradient((problem.gauge, problem.regulariser))
-    ridge = lax.stop_gradient(problem.lam) * penalty.l2 if isinstance(penalty, Elastic) else None
-    step = 1 / (
-        gauge.curvature * jnp.max(gauge.size) ** 2 if ridge is None else gauge.curvature * gauge.size**2 + ridge
-    )
+    still, at = lax.stop_gradient((problem, x))
+    penalty, step = still.regulariser, still.steps()
 
     def gradient(problem: Problem, x: Point) -> Point:
         return problem.smooth_value_and_grad(x)[1]
@@ -52,12 +49,11 @@ def _differentiate(primals: tuple[Problem, Point], tangents: tuple[Any, Any], *,
             return (moved - jacobian(moved)) / step + jacobian(hessian(moved))
 
         def solve(product: Any, target: Point) -> Point:
-            if ridge is None:
-                return conjugate_gradients(product, lambda r: r, target, 10 * x.size + 100)
-            risk, at, on = lax.stop_gradient((problem.risk, x, jacobian(jnp.ones_like(x)) != 0))
-            return conjugate_gradients(
-                product, preconditioner(risk, gauge, at, on, ridge, capacity), target, 10 * capacity + 100
-            )
+            if isinstance(penalty, Elastic | Folded):
+                on = lax.stop_gradient(jacobian(jnp.ones_like(x)) != 0)
+                precondition = preconditioner(still.risk, still.gauge, at, on, still.lam * penalty.l2, capacity)
+                return conjugate_gradients(product, precondition, target, 10 * capacity + 100)
+            return conjugate_gradients(product, dense_preconditioner(product, step), target, 10 * x.size + 100)
 
         target = jacobian(direct / step - hessian(direct))
         return x, direct + jacobian(lax.custom_linear_solve(product, target, solve, symmetric=True))
@@ -83,5 +79,4 @@ def _differentiate_each(primals: tuple[Any, ...], tangents: tuple[Any, ...], *, 
 
     if not jax.tree.leaves(tangents[:2]):
         return points, jnp.zeros_like(points)
-    change = eqx.filter_jvp(each, tuple(primals[:2]), tuple(tangents[:2]))[1]
-    return points, jnp.zeros_like(points) if change is None else change
+    return points, eqx.filter_jvp(each, tuple(primals[:2]), tuple(tangents[:2]))[1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import cho_solve
@@ -13,6 +14,7 @@ from regjax.objective.risk import Point, Risk
 from regjax.precision import epsilon
 
 Operator = Callable[[Point], Point]
+MAX_DENSE = 512
 
 
 def preconditioner(risk: Risk, gauge: Gauge, x: Point, on: Mask, ridge: Point, capacity: int) -> Operator:
@@ -29,11 +31,21 @@ def preconditioner(risk: Risk, gauge: Gauge, x: Point, on: Mask, ridge: Point, c
     factor = jnp.linalg.cholesky(jnp.where(eye, nudged, jnp.where(kept[:, None] & kept, matrix, 0)))
 
     def apply(residual: Point) -> Point:
-        rough = residual / (gauge.curvature * gauge.size**2 + ridge)
+        rough = residual / (gauge.diagonal + ridge)
         exact = cho_solve((factor, True), residual[index].ravel()).reshape(residual[index].shape)
         return jnp.where(on, jnp.where(jnp.sum(used) <= capacity, rough.at[index].set(exact), rough), 0)
 
     return apply
+
+
+def dense_preconditioner(product: Operator, steps: Point) -> Operator:
+    """Nearly the inverse of a product whose diagonal is about 1/steps: factorised if it is small, else diagonal."""
+    if steps.size > MAX_DENSE:
+        return lambda residual: steps * residual
+    matrix = jax.vmap(product)(jnp.eye(steps.size, dtype=steps.dtype).reshape(-1, *steps.shape))
+    nudge = jnp.diag(epsilon() ** 0.5 / steps.ravel())
+    factor = jnp.linalg.cholesky(lax.stop_gradient(matrix).reshape(nudge.shape) + nudge)
+    return lambda residual: cho_solve((factor, True), residual.ravel()).reshape(steps.shape)
 
 
 def conjugate_gradients(product: Operator, precondition: Operator, target: Point, max_steps: int) -> Point:

@@ -3,13 +3,12 @@
 import dataclasses
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, ScalarLike
 
 from regjax.objective.certificate import DEFAULT_TOL, Certificate, certify
 from regjax.objective.gauge import Gauge
-from regjax.objective.regulariser import Elastic, Regulariser
+from regjax.objective.regulariser import Regulariser
 from regjax.objective.risk import Point, Risk, RowRisk, Scalar
 from regjax.objective.units import Units
 
@@ -47,13 +46,16 @@ class Problem(eqx.Module):
         return self.regulariser.nonsmooth(x, self.lam)
 
     def prox(self, x: Point, step: ArrayLike) -> Point:
-        """The proximal map of `nonsmooth` within the bounds. An elastic problem takes one step per coordinate too."""
+        """The proximal map of `nonsmooth` within the bounds. The step is a number, or a multiple of `steps()`."""
         return self.regulariser.prox(x, self.lam, step)
 
     def smooth_value_and_grad(self, x: Point) -> tuple[Scalar, Point]:
         value, gradient = self.risk.value_and_grad(x)
-        price, pull = jax.value_and_grad(self.regulariser.smooth)(x, self.lam)
-        return value + price, gradient + pull
+        return value + self.regulariser.smooth(x, self.lam), gradient + self.regulariser.pull(x, self.lam)
+
+    def steps(self) -> Point:
+        """A step for each coordinate, in its own units, that `prox` can take."""
+        return self.regulariser.steps(self.gauge.diagonal, self.lam)
 
     @property
     def n_rows(self) -> int:
@@ -88,6 +90,5 @@ class Problem(eqx.Module):
 
     def take(self, index: Int[Array, "k"]) -> "Problem":
         """The problem over some coordinates, with the others held at zero."""
-        assert isinstance(self.regulariser, Elastic)
         risk, regulariser, gauge = self.risk.take(index), self.regulariser.take(index), self.gauge.take(index)
         return dataclasses.replace(self, risk=risk, regulariser=regulariser, start=self.start[index], gauge=gauge)

@@ -6,13 +6,14 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from regjax.node import Node
 from regjax.objective.risk import Point, Scalar
 from regjax.penalties import Penalty
 from regjax.penalties.elastic import elastic_prox
-from regjax.precision import matmul
+from regjax.penalties.folded import FoldedConcave
+from regjax.precision import epsilon, matmul
 
 Mask = Bool[Array, "1+p ..."]
 
@@ -38,12 +39,28 @@ class Regulariser(Node):
         """The proximal map of the nonsmooth part within the box."""
 
     @abc.abstractmethod
-    def violation(self, x: Point, gradient: Point, lam: Scalar, step: Scalar) -> Point:
-        """How far each optimality condition is from holding, given the risk's gradient and a safe step."""
+    def violation(self, x: Point, gradient: Point, lam: Scalar, curvature: Point) -> Point:
+        """How far each optimality condition is from holding, given the risk's gradient and its usual curvature."""
 
     @abc.abstractmethod
     def lam_max(self, null: Point, gradient: Point) -> Scalar:
         """The least strength at which the null model is optimal, given the risk's gradient there."""
+
+    @abc.abstractmethod
+    def steps(self, curvature: Point, lam: Scalar) -> Point:
+        """Steps that `prox` can take, each about the inverse of its coordinate's curvature, given the risk's."""
+
+    def take(self, index: Int[Array, "k"]) -> "Regulariser":
+        """The regulariser of some coordinates, the intercept first, with the others held at zero."""
+        raise NotImplementedError
+
+    def promise(self, x: Point, gradient: Point, lam: Scalar, curvature: Point, least: Point) -> Point:
+        """How near each coordinate at zero is to entering. No rate counts as under `least`."""
+        raise NotImplementedError
+
+    def pull(self, x: Point, lam: Scalar) -> Point:
+        """The gradient of the smooth part."""
+        return jax.grad(self.smooth)(x, lam)
 
     @property
     def valid(self) -> Bool[Array, ""]:
@@ -56,13 +73,11 @@ class Regulariser(Node):
         return jnp.where(x <= self.lower, self.lower, jnp.where(x >= self.upper, self.upper, x))
 
 
-class Elastic(Regulariser):
-    """lam·Σ (l1·|x| + ½·l2·x²): separable and piecewise quadratic, which is what exact pivoting needs."""
+class Kinked(Regulariser):
+    """lam·Σ (l1·|x| + ½·l2·x²) plus anything smooth. Its only kinks are at zero, which is what exact pivoting needs."""
 
     l1: Point
     l2: Point
-    plain: bool = dataclasses.field(default=False, metadata={"static": True})
-    """Whether it is known to be a lasso with no bounds, whose duality gap takes a few passes fewer."""
 
     @property
     def penalised(self) -> Mask:
@@ -71,9 +86,6 @@ class Elastic(Regulariser):
     @property
     def valid(self) -> Bool[Array, ""]:
         return jnp.all((self.lower <= self.upper) & (self.l1 >= 0) & (self.l2 >= 0))
-
-    def smooth(self, x: Point, lam: Scalar) -> Scalar:
-        return jnp.zeros((), x.dtype) if self.plain else lam * jnp.sum(self.l2 * x**2) / 2
 
     def nonsmooth(self, x: Point, lam: Scalar) -> Scalar:
         return lam * matmul((jnp.sign(x) * x).ravel(), self.l1.ravel())
@@ -88,21 +100,58 @@ class Elastic(Regulariser):
         down = jnp.where(x > self.lower, -gradient - jnp.where(x > 0, rate, -rate), 0)
         return jnp.maximum(up, 0) + jnp.minimum(down, 0)
 
-    def violation(self, x: Point, gradient: Point, lam: Scalar, step: Scalar) -> Point:
-        return jnp.abs(self.descent(x, gradient + lam * self.l2 * x, lam))
+    def violation(self, x: Point, gradient: Point, lam: Scalar, curvature: Point) -> Point:
+        return jnp.abs(self.descent(x, gradient + self.pull(x, lam), lam))
+
+    def steps(self, curvature: Point, lam: Scalar) -> Point:
+        return 1 / (curvature + lam * self.l2)
+
+    def bent(self, hessian: Float[Array, "m m"], x: Point, lam: Scalar) -> Float[Array, "m m"]:
+        """The risk's Hessian, plus whatever the smooth part has beyond the ridge that a convex model can take."""
+        return hessian
 
     def lam_max(self, null: Point, gradient: Point) -> Scalar:
-        pull = self.descent(null, gradient, jnp.zeros((), null.dtype))
+        pull = self._pull_at_rest(null, gradient)
         pull = jnp.where(self.penalised & (pull * null >= 0), jnp.abs(pull), 0)
         resistance = self.l1 + self.l2 * jnp.abs(null)
         return jnp.max(pull / jnp.where(pull > 0, resistance, 1))
 
-    def take(self, index: Int[Array, "k"]) -> "Elastic":
-        return Elastic(self.lower[index], self.upper[index], self.l1[index], self.l2[index], self.plain)
+    def promise(self, x: Point, gradient: Point, lam: Scalar, curvature: Point, least: Point) -> Point:
+        return jnp.abs(self._pull_at_rest(jnp.zeros_like(gradient), gradient)) / jnp.maximum(lam * self.l1, least)
+
+    def take(self, index: Int[Array, "k"]) -> "Kinked":
+        return dataclasses.replace(
+            self, **{name: getattr(self, name)[index] for name in ("lower", "upper", "l1", "l2")}
+        )
+
+    def _pull_at_rest(self, x: Point, gradient: Point) -> Point:
+        return self.descent(x, gradient, jnp.zeros((), x.dtype))
 
 
-class General(Regulariser):
-    """Any penalty, through its value and its proximal map."""
+class Elastic(Kinked):
+    """The kinks and the ridge alone, which are piecewise quadratic."""
+
+    plain: bool = dataclasses.field(default=False, metadata={"static": True})
+    """Whether it is known to be a lasso with no bounds, whose duality gap takes a few passes fewer."""
+
+    def smooth(self, x: Point, lam: Scalar) -> Scalar:
+        return jnp.zeros((), x.dtype) if self.plain else lam * jnp.sum(self.l2 * x**2) / 2
+
+    def pull(self, x: Point, lam: Scalar) -> Point:
+        return jnp.zeros_like(x) if self.plain else lam * self.l2 * x
+
+
+class Folded(Kinked):
+    """MCP or SCAD, as the lasso less a smooth relief."""
+
+    penalty: FoldedConcave
+
+    def smooth(self, x: Point, lam: Scalar) -> Scalar:
+        return -jnp.sum(self.penalty.relief(jnp.sign(x) * x, lam * self.l1))
+
+
+class Smooth(Kinked):
+    """Any differentiable penalty on the coordinates that are `charged`. Its only kinks are the bounds."""
 
     penalty: Penalty
     charged: Mask
@@ -111,29 +160,55 @@ class General(Regulariser):
     def penalised(self) -> Mask:
         return self.charged
 
-    def _value(self, x: Point, lam: Scalar) -> Scalar:
+    def smooth(self, x: Point, lam: Scalar) -> Scalar:
         return self.penalty.value(jnp.where(self.charged, x, 0)[1:], lam)
 
-    def smooth(self, x: Point, lam: Scalar) -> Scalar:
-        return self._value(x, lam) if self.penalty.smooth else jnp.zeros((), x.dtype)
-
-    def nonsmooth(self, x: Point, lam: Scalar) -> Scalar:
-        return jnp.zeros((), x.dtype) if self.penalty.smooth else self._value(x, lam)
-
-    def prox(self, x: Point, lam: Scalar, step: ArrayLike) -> Point:
-        if not self.penalty.smooth:
-            shrunk = self.penalty.prox(jnp.where(self.charged, x, 0)[1:], lam, step)
-            x = jnp.where(self.charged, x.at[1:].set(shrunk), x)
-        return self.clip(x)
-
-    def violation(self, x: Point, gradient: Point, lam: Scalar, step: Scalar) -> Point:
-        gradient += jax.grad(self.smooth)(x, lam)
-        return jnp.abs(x - self.prox(x - step * gradient, lam, step)) / step
+    def bent(self, hessian: Float[Array, "m m"], x: Point, lam: Scalar) -> Float[Array, "m m"]:
+        return hessian + jax.jacfwd(self.pull)(x, lam).reshape(hessian.shape)
 
     def lam_max(self, null: Point, gradient: Point) -> Scalar:
-        if self.penalty.smooth:
-            return jnp.full((), jnp.inf, null.dtype)
-        size = jnp.max(jnp.where(self.charged, jnp.abs(gradient), 0))
+        return jnp.full((), jnp.inf, null.dtype)
+
+
+class General(Regulariser):
+    """Any other penalty on the coordinates that are `charged`, through its value and its proximal map."""
+
+    penalty: Penalty
+    charged: Mask
+
+    @property
+    def penalised(self) -> Mask:
+        return self.charged
+
+    def smooth(self, x: Point, lam: Scalar) -> Scalar:
+        return jnp.zeros((), x.dtype)
+
+    def nonsmooth(self, x: Point, lam: Scalar) -> Scalar:
+        return self.penalty.value(self._charged(x), lam)
+
+    def prox(self, x: Point, lam: Scalar, step: ArrayLike) -> Point:
+        if jnp.ndim(step):  # from `steps`, so those that have to be the same are
+            step = self._charged(jnp.asarray(step))
+            step = step if self.penalty.separates else jnp.max(step)
+        return self.clip(jnp.where(self.charged, self._padded(self.penalty.prox(self._charged(x), lam, step)), x))
+
+    def steps(self, curvature: Point, lam: Scalar) -> Point:
+        moving = jnp.where(self.lower < self.upper, curvature, 0)
+        pooled = self._padded(self.penalty.pooled(self._charged(moving)))
+        return 1 / jnp.where(self.charged & (pooled > 0), pooled, curvature)
+
+    def violation(self, x: Point, gradient: Point, lam: Scalar, curvature: Point) -> Point:
+        step = self.steps(curvature, lam)
+        # A step that x's own rounding swallows proves nothing.
+        return (jnp.abs(x - self.prox(x - step * gradient, lam, step)) + epsilon() * jnp.abs(x)) / step
+
+    def dual_norm(self, pull: Point, least: ArrayLike) -> Scalar | None:
+        return self.penalty.dual_norm(self._charged(pull), least)
+
+    def lam_max(self, null: Point, gradient: Point) -> Scalar:
+        if (norm := self.dual_norm(gradient, 0.0)) is not None:
+            return norm * (1 + 8 * epsilon())
+        size = jnp.max(jnp.abs(self._charged(gradient)))
 
         def bisect(_: Array, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
             low, high = bracket
@@ -143,3 +218,17 @@ class General(Regulariser):
 
         reach = jnp.full((), 40, null.dtype)
         return size * jnp.exp2(lax.fori_loop(0, 60, bisect, (-reach, reach))[1])
+
+    def promise(self, x: Point, gradient: Point, lam: Scalar, curvature: Point, least: Point) -> Point:
+        rate = jnp.maximum(lam, least)
+        nearness = jnp.where(self.charged, self._padded(self.penalty.nearness(self._charged(gradient))), 0)
+        return (nearness + 10 * self.violation(x, gradient, lam, curvature)) / rate
+
+    def take(self, index: Int[Array, "k"]) -> "General":
+        return General(self.lower[index], self.upper[index], self.penalty.take(index[1:] - 1), self.charged[index])
+
+    def _charged(self, x: Point) -> Float[Array, "p ..."]:
+        return jnp.where(self.charged, x, 0)[1:]
+
+    def _padded(self, values: Array) -> Point:
+        return jnp.zeros_like(self.lower).at[1:].set(values)

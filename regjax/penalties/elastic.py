@@ -6,8 +6,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, ScalarLike
 
-from regjax.arguments import as_floats, is_traced, require
-from regjax.penalties.base import Penalty
+from regjax.arguments import is_traced
+from regjax.penalties.factors import Factored, read_factors, read_l1_ratio
 
 
 def soft_threshold(value: Float[Array, "*shape"], threshold: ArrayLike) -> Float[Array, "*shape"]:
@@ -24,21 +24,7 @@ def elastic_prox(coef: Float[Array, "*shape"], l1: ArrayLike, l2: ArrayLike) -> 
     return soft_threshold(coef, l1) / (1 + jnp.asarray(l2))
 
 
-def by_column(values: Any, coef: Float[Array, "p ..."]) -> Any:
-    """One value per column, shaped to broadcast against coefficients that may have several outputs."""
-    return jnp.reshape(values, (-1,) + (1,) * (coef.ndim - 1))
-
-
-def by_name(values: Any) -> dict[str, Any] | None:
-    """A per-column setting as a dict, if it was given by name: as a mapping, or a pandas series indexed by text."""
-    if not hasattr(values, "items"):
-        return None
-    if hasattr(values, "index") and not any(isinstance(label, str) for label in values.index):
-        return None
-    return {str(name): value for name, value in values.items()}
-
-
-class ElasticNet(Penalty):
+class ElasticNet(Factored):
     """lam·Σ factorsⱼ·(r·|wⱼ| + ½(1 − r)·wⱼ²), where r is `l1_ratio` (Zou and Hastie, 2005).
 
     `factors` has one entry per column and is not rescaled: 0 leaves a column unpenalised, and infinity leaves it out.
@@ -55,36 +41,17 @@ class ElasticNet(Penalty):
     has_l2: bool = eqx.field(static=True, repr=False)
 
     def __init__(self, l1_ratio: ScalarLike = 0.5, *, factors: Any = None) -> None:
-        ratio = as_floats("l1_ratio", l1_ratio)
-        if ratio.ndim:
-            raise ValueError(f"l1_ratio must be one number, but has shape {ratio.shape}")
-        require("l1_ratio", ratio, (ratio >= 0) & (ratio <= 1), "lie between 0 and 1")
-        if (named := by_name(factors)) is not None:
-            factors = {name: as_floats(f"factors for {name!r}", factor) for name, factor in named.items()}
-            for name, factor in factors.items():
-                require(f"factors for {name!r}", factor, factor >= 0, "not be negative or NaN")
-        elif factors is not None:
-            factors = as_floats("factors", factors)
-            if factors.ndim != 1:
-                raise ValueError(f"factors must be one number per column, but has shape {factors.shape}")
-            require("factors", factors, factors >= 0, "not be negative or NaN")
-        self.l1_ratio = ratio if is_traced(ratio) else float(ratio)
-        self.factors = factors
-        self.has_l1 = is_traced(ratio) or self.l1_ratio > 0
-        self.has_l2 = is_traced(ratio) or self.l1_ratio < 1
+        self.l1_ratio, self.factors = read_l1_ratio(l1_ratio), read_factors(factors)
+        self.has_l1 = is_traced(self.l1_ratio) or self.l1_ratio > 0
+        self.has_l2 = is_traced(self.l1_ratio) or self.l1_ratio < 1
 
     def rates(self, coef: Float[Array, "p ..."]) -> tuple[Array, Array, Array]:
         """Each coefficient's rates on |w| and on ½w² at lam = 1, and whether it is left out."""
-        if isinstance(self.factors, dict):
-            raise ValueError("factors is given by name, which only a fit to a frame can match to columns")
-        factors = jnp.broadcast_to(1.0 if self.factors is None else by_column(self.factors, coef), coef.shape)
-        excluded = jnp.isinf(factors)
-        factors = jnp.where(excluded, 1, factors)
+        factors, excluded = self.finite_factors(coef)
         return self.l1_ratio * factors, (1 - self.l1_ratio) * factors, excluded
 
     def value(self, coef: Float[Array, "p ..."], lam: ScalarLike) -> Float[Array, ""]:
-        l1, l2, excluded = self.rates(coef)
-        return jnp.where(jnp.any(excluded & (coef != 0)), jnp.inf, lam * elastic_value(coef, l1, l2))
+        return self.barring(coef, lam * elastic_value(coef, *self.rates(coef)[:2]))
 
     def prox(self, coef: Float[Array, "p ..."], lam: ScalarLike, step: ScalarLike) -> Float[Array, "p ..."]:
         l1, l2, excluded = self.rates(coef)

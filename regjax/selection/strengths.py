@@ -18,7 +18,7 @@ from regjax.fitting.setup import Setup, set_up
 from regjax.fitting.stages import solve
 from regjax.objective.regulariser import Elastic
 from regjax.objective.risk import Point, Scalar
-from regjax.penalties.elastic import by_column
+from regjax.penalties.factors import by_column
 from regjax.precision import compiled
 from regjax.selection.folds import Folds
 from regjax.selection.nesting import row_weights, training_task, under_regulariser

@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, PyTree, ScalarLike
 
 from regjax.objective.problem import Problem
-from regjax.objective.regulariser import Elastic
+from regjax.objective.regulariser import Elastic, General
 from regjax.objective.risk import GramRisk, RowRisk, Scalar
 from regjax.solvers.step_sizes import InverseCurvature
 from regjax.solvers.trees import difference, finite, inner, moved
@@ -45,7 +45,7 @@ def probe(problem: Any, x: PyTree) -> Probe:
 
 def is_quadratic(problem: Any) -> bool:
     """Whether the gradient of the smooth part is known to be affine."""
-    if not isinstance(problem, Problem) or not isinstance(problem.regulariser, Elastic):
+    if not isinstance(problem, Problem) or not isinstance(problem.regulariser, Elastic | General):
         return False
     return isinstance(problem.risk, GramRisk) or (isinstance(problem.risk, RowRisk) and problem.risk.loss.quadratic)
 
@@ -54,7 +54,7 @@ def verdict(problem: Any, at: Probe, tol: ScalarLike) -> tuple[Bool[Array, ""], 
     """`Solver.finished`, from a gradient that is already known."""
     gradient = at.gradient
     if isinstance(problem, Problem):
-        gradient -= jax.grad(problem.regulariser.smooth)(at.x, problem.lam)
+        gradient -= problem.regulariser.pull(at.x, problem.lam)
     optimal = problem.optimal(at.x, tol, gradient)
     return optimal, optimal | ~finite(at)
 

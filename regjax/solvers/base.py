@@ -10,7 +10,7 @@ from regjax.solvers.trees import finite
 
 REMEDIES = {
     "smooth": "a smooth objective, with no l1 term and no bounds. Use FISTA, CoordinateDescent or Newton",
-    "elastic": "a ridge, lasso or elastic-net penalty. Use FISTA",
+    "elastic": "a ridge, lasso or elastic-net penalty. Use FISTA or the default solver",
     "rows": "a cost that is a mean over rows. Give a function its rows=, or use FISTA",
 }
 
@@ -22,6 +22,10 @@ class Solver(eqx.Module):
     """The abilities, from `Problem.abilities`, without which the method does not work."""
     max_steps: ClassVar[int] = 100_000
     """The steps allowed for each strength when the caller sets no limit."""
+    provisional: ClassVar[bool] = False
+    """Whether a strength that it cannot finish is left to another solver."""
+    curved: ClassVar[bool] = False
+    """Whether it builds Hessians, and so takes few steps and gains by a copy of X with its columns first."""
 
     @abc.abstractmethod
     def init(self, problem: Any, x: PyTree) -> PyTree:

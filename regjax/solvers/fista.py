@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, PyTree, ScalarLike
 
 from regjax.objective.problem import Problem
-from regjax.objective.regulariser import Elastic
 from regjax.objective.risk import Scalar
 from regjax.solvers.backtracking import (
     Probe,
@@ -39,7 +38,7 @@ class FISTA(Solver):
     `step_size` is a number, "1/L" or "backtracking", which keeps the bound with η = 0.9/L.
 
     `restart` drops the momentum whenever it points uphill (O'Donoghue and Candès, 2015), and lets a backtracked step
-    grow again. `precondition` gives each coordinate of a ridge, lasso or elastic-net problem a step in its own units.
+    grow again. `precondition` gives each coordinate of a problem a step in its own units.
     Both are much faster, and neither keeps the bound above.
 
     >>> import regjax as rj
@@ -62,10 +61,7 @@ class FISTA(Solver):
 
     def _scale(self, problem: Any) -> ArrayLike:
         """Each coordinate's share of the step: nearly the inverse of the Hessian's diagonal."""
-        if not (self.precondition and isinstance(problem, Problem) and isinstance(problem.regulariser, Elastic)):
-            return 1.0
-        diagonal = problem.gauge.curvature * problem.gauge.size**2 + problem.lam * problem.regulariser.l2
-        return 1 / jnp.where(diagonal > 0, diagonal, 1)
+        return problem.steps() if self.precondition and isinstance(problem, Problem) else 1.0
 
     def init(self, problem: Any, x: PyTree) -> State:
         here = probe(problem, x)

@@ -9,10 +9,11 @@ from jax import lax
 from jaxtyping import Array, Bool, Int, ScalarLike
 
 from regjax.objective.problem import Problem
-from regjax.objective.regulariser import Elastic
+from regjax.objective.regulariser import Elastic, Folded, Kinked
 from regjax.objective.risk import Point, Scalar
 from regjax.precision import epsilon
 from regjax.solvers.base import Solver
+from regjax.solvers.line_search import line_search, wear_of
 from regjax.solvers.pivoting import pivot_to_optimum
 from regjax.solvers.tableau import Tableau
 
@@ -27,14 +28,6 @@ class NewtonState(NamedTuple):
     stuck: Bool[Array, ""]
 
 
-class _Trial(NamedTuple):
-    length: Scalar
-    x: Point
-    gradient: Point
-    accepted: Bool[Array, ""]
-    tries: Int[Array, ""]
-
-
 class Newton(Solver):
     """Proximal Newton with a line search (Lee, Sun and Saunders, 2014), for ridge, the lasso and the elastic net.
 
@@ -45,6 +38,7 @@ class Newton(Solver):
 
     needs = frozenset({"elastic"})
     max_steps = 500
+    curved = True
 
     reuse: bool = eqx.field(static=True, default=False)
 
@@ -69,29 +63,32 @@ class Newton(Solver):
 
     def step(self, problem: Problem, x: Point, state: NewtonState) -> tuple[Point, NewtonState]:
         penalty, lam, gauge = problem.regulariser, problem.lam, problem.gauge
-        assert isinstance(penalty, Elastic)
+        assert isinstance(penalty, Kinked)
         ridge, floor = lam * penalty.l2, gauge.floor(x)
 
         def rebuild() -> Tableau:
-            least = epsilon() * gauge.curvature * gauge.size**2
-            tableau = Tableau.of(problem.risk.hessian(x), ridge.ravel(), least.ravel())
+            hessian = penalty.bent(problem.risk.hessian(x), x, lam)
+            tableau = Tableau.of(hessian, ridge.ravel(), epsilon() * gauge.diagonal.ravel())
             return tableau.with_on(((x != 0) & penalty.interior(x)).ravel())
 
         fresh = state.wear >= 1
         tableau = lax.cond(fresh, rebuild, lambda: state.tableau) if self.reuse else rebuild()
-        gradient = state.gradient + ridge * x
+        gradient = state.gradient + penalty.pull(x, lam)
         # Rounding must not bring on a copy of a column that is already on.
         violation = jnp.max(jnp.abs(penalty.descent(x, gradient, lam)))
         margin = jnp.maximum(0.5 * floor, jnp.minimum(1e-7 * lam * penalty.l1, 1e-3 * violation))
-        flat = jax.tree.map(jnp.ravel, (penalty, x, gradient, margin))
+        flat = jax.tree.map(
+            jnp.ravel, (Elastic(penalty.lower, penalty.upper, penalty.l1, penalty.l2), x, gradient, margin)
+        )
         tableau, target, expected, used = pivot_to_optimum(tableau, lam, state.rounds, *flat)
         target, expected = target.reshape(x.shape), expected.reshape(x.shape)
 
-        price = lam * penalty.l1 * (jnp.abs(target) - jnp.abs(x))
-        decrease = -jnp.sum(gradient * (target - x) + price)
-        trial = _line_search(problem, x, target, state.gradient, decrease, price, by_value=not self.reuse)
+        price = jnp.sum(lam * penalty.l1 * (jnp.abs(target) - jnp.abs(x)))
+        rounding = 4 * epsilon() * lam * jnp.sum(penalty.l1 * jnp.abs(x) * (target != x))
+        by_value = not self.reuse or isinstance(penalty, Folded)
+        trial, decrease = line_search(problem, x, target, state.gradient, price, rounding, by_value)
 
-        step, reached = (trial.x - x).ravel(), trial.gradient + ridge * trial.x
+        step, reached = (trial.x - x).ravel(), trial.gradient + penalty.pull(trial.x, lam)
         change = (reached - gradient).ravel()
         surprised = jnp.any(jnp.abs(reached - expected) > jnp.maximum(floor, 1e-3 * margin))
         terms, error = lax.cond(surprised, tableau.secant_terms, lambda s, _: (0 * s, 0 * s), step, change)
@@ -99,13 +96,11 @@ class Newton(Solver):
             curved = (change @ step > 0) & jnp.all(jnp.isfinite(terms)) & jnp.all(tableau.on | (step == 0))
             tableau = tableau.corrected(step, terms, surprised & curved)
         # The tableau says nothing of a variable that has yet to come on, so its own violation stands in.
-        alone = jnp.abs(penalty.descent(trial.x, reached, lam)) / (gauge.curvature * gauge.size**2 + ridge)
+        alone = jnp.abs(penalty.descent(trial.x, reached, lam)) / (gauge.diagonal + ridge)
         remaining = jnp.max(jnp.maximum(jnp.abs(error), 2 * alone.ravel()) * gauge.size.ravel())
 
-        # A Hessian costs about as much as one step for every ten variables.
-        slow = (trial.length < 1) | (decrease > 0.3 * state.decrease)
-        wear = jnp.where(fresh, 0, state.wear) + jnp.where(slow, 0.34, 0)
-        wear += jnp.where(decrease > 1e-3 * state.decrease, 1 / (2 + x.size / 10), 0)
+        wear, slow = wear_of(trial, decrease, state.decrease, x.size)
+        wear += jnp.where(fresh, 0, state.wear)
         # On nearly singular supports, many pivots in a row pile up enough rounding to point the wrong way. So after
         # a failed step the Hessian is rebuilt, and trusted for fewer of them.
         still = jnp.all(step == 0)
@@ -120,36 +115,3 @@ class Newton(Solver):
 
 def _most_rounds(x: Point) -> Int[Array, ""]:
     return jnp.full((), 20 * x.size + 100, jnp.int32)
-
-
-def _line_search(
-    problem: Problem, x: Point, target: Point, gradient: Point, decrease: Scalar, price: Point, by_value: bool
-) -> _Trial:
-    """Backtracks from `target` towards x until the objective has fallen. Stays at x if it never does.
-
-    Along a line, a convex function rises by no more than its slope at the far end. So a slope there that is at most a
-    little above zero will do: it needs no logarithms, and it still shows progress that values lose in rounding.
-    `by_value` lets the values decide wherever they can, which holds for functions that are not convex too.
-    """
-    penalty, lam, gauge, direction = problem.regulariser, problem.lam, problem.gauge, target - x
-    assert isinstance(penalty, Elastic)
-    rounding = jnp.abs(direction) * gauge.floor(x) + 4 * epsilon() * lam * penalty.l1 * jnp.abs(x) * (direction != 0)
-    allowed = jnp.minimum(0.8 * decrease, 0.01 * gauge.slope**2 / gauge.curvature) + jnp.sum(rounding)
-    before = problem.value(x)
-    visible = decrease > epsilon() ** 0.5 * (jnp.abs(before) + gauge.curvature * jnp.sum((x * gauge.size) ** 2))
-
-    def attempt(last: _Trial) -> _Trial:
-        point = jnp.where(last.tries == 0, target, x + last.length * direction)
-        value, gradient = problem.risk.value_and_grad(point)
-        slope = jnp.sum((gradient + lam * penalty.l2 * point) * direction + price)
-        fell = slope <= allowed
-        if by_value:
-            after = value + penalty.smooth(point, lam) + penalty.nonsmooth(point, lam)
-            fell = jnp.where(visible, after <= before - 1e-4 * last.length * decrease, fell)
-        # Where the slope would cross zero if it were linear.
-        cut = jnp.where(slope > 0, jnp.clip(decrease / (decrease + slope), 0.1, 0.9), 0.2)
-        return _Trial(last.length * jnp.where(fell, 1, cut), point, gradient, fell, last.tries + 1)
-
-    stay = _Trial(jnp.ones((), x.dtype), x, gradient, jnp.zeros((), bool), jnp.zeros((), jnp.int32))
-    trial = lax.while_loop(lambda trial: ~trial.accepted & (trial.tries < 30), attempt, stay)
-    return jax.tree.map(lambda new, old: jnp.where(trial.accepted, new, old), trial, stay)

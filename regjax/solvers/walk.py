@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, ScalarLike
 
 from regjax.objective.problem import Problem
-from regjax.objective.risk import Point
+from regjax.objective.risk import Point, Scalar
 from regjax.solvers.base import Solver
 
 
@@ -20,11 +20,13 @@ class Trail(NamedTuple):
     steps: Int[Array, "L"]
     reached: Int[Array, ""]
     x: Point
+    stalled: Bool[Array, ""]
+    """Whether a provisional solver has given up at `reached`."""
 
     @classmethod
     def begin(cls, x: Point, length: int) -> "Trail":
         counts = jnp.zeros(length, jnp.int32)
-        return cls(jnp.zeros((length, *x.shape), x.dtype), counts > 0, counts, jnp.zeros((), jnp.int32), x)
+        return cls(jnp.zeros((length, *x.shape), x.dtype), counts > 0, counts, counts[0], x, counts[0] > 0)
 
 
 class Limits(NamedTuple):
@@ -43,11 +45,26 @@ class Limits(NamedTuple):
     def over_budget(self, problem: Problem, trail: Trail) -> Bool[Array, ""]:
         if self.budget is None:
             return jnp.zeros((), bool)
-        kept = (trail.points[trail.reached - 1] != 0) & problem.regulariser.penalised
-        return (trail.reached > 0) & (jnp.sum(kept.reshape(len(kept), -1).any(axis=1)) > self.budget)
+        return (trail.reached > 0) & self.too_many(problem, trail.points[trail.reached - 1])
+
+    def too_many(self, problem: Problem, x: Point) -> Bool[Array, ""]:
+        kept = ((x != 0) & problem.regulariser.penalised).reshape(len(x), -1).any(axis=1)
+        return jnp.sum(kept) > (len(x) if self.budget is None else self.budget)
+
+    def leave_room(self, problem: Problem, trail: Trail) -> Bool[Array, ""]:
+        """Whether the trail can go on."""
+        return (trail.reached < self.until) & ~trail.stalled & ~self.over_budget(problem, trail)
 
     def allow(self, spent: Int[Array, ""]) -> Bool[Array, ""]:
         return jnp.ones((), bool) if self.fuel is None else spent < self.fuel
+
+
+class _Descent(NamedTuple):
+    x: Point
+    state: Any
+    steps: Int[Array, ""]
+    optimal: Bool[Array, ""]
+    ended: Bool[Array, ""]
 
 
 def first_state(problem: Problem, solver: Solver, lams: Float[Array, "L"], trail: Trail) -> Any:
@@ -57,37 +74,68 @@ def first_state(problem: Problem, solver: Solver, lams: Float[Array, "L"], trail
 def walk(
     problem: Problem, solver: Solver, lams: Float[Array, "L"], trail: Trail, limits: Limits, state: Any = None
 ) -> tuple[Trail, Any]:
-    """Extends the trail along `lams`, which descend. Returns the solver's state too."""
+    """Extends the trail along `lams`, which descend. Returns the solver's state too.
 
-    def solve(carry: tuple[Trail, Any, Array]) -> tuple[Trail, Any, Array]:
-        trail, state, spent = carry
-        i = trail.reached
-        here, before = problem.at(lams[i]), trail.steps[i]
+    A provisional solver with `lanes` takes that many strengths at once, which turns its products into matrix products.
+    """
 
-        def advance(inner: tuple[Any, ...]) -> tuple[Any, ...]:
-            x, state = solver.step(here, *inner[:2])
-            return x, state, inner[2] + 1, *solver.finished(here, x, state, limits.tol)
+    def descend(lam: Scalar, x: Point, state: Any, before: Array, spent: Array | None) -> _Descent:
+        """One strength, from x after `before` steps. It pauses only if it is told the fuel `spent`."""
+        here = problem.at(lam)
 
-        def unfinished(inner: tuple[Any, ...]) -> Array:
-            return ~inner[4] & (inner[2] < limits.max_steps)
+        def advance(last: _Descent) -> _Descent:
+            x, state = solver.step(here, last.x, last.state)
+            return judged(x, state, last.steps + 1)
 
-        resumed = solver.resume(here, trail.x, state)
-        if limits.fuel is not None:  # a pause may have come in the middle of this strength
+        def judged(x: Point, state: Any, steps: Array) -> _Descent:
+            optimal, stop = solver.finished(here, x, state, limits.tol)
+            return _Descent(x, state, steps, optimal, stop | (steps >= limits.max_steps))
+
+        def more(last: _Descent) -> Array:
+            return ~last.ended if spent is None else ~last.ended & limits.allow(spent + last.steps - before)
+
+        resumed = solver.resume(here, x, state)
+        if spent is not None:  # a pause may have come in the middle of this strength
             resumed = jax.tree.map(
                 lambda new, old: new if new is old else jnp.where(before > 0, old, new), resumed, state
             )
-        start = (trail.x, resumed, before, *solver.finished(here, trail.x, resumed, limits.tol))
-        end = lax.while_loop(lambda inner: unfinished(inner) & limits.allow(spent + inner[2] - before), advance, start)
-        x, state, steps, optimal, _ = end
-        points, flags = trail.points.at[i].set(x), trail.optimal.at[i].set(optimal)
-        return (
-            Trail(points, flags, trail.steps.at[i].set(steps), i + ~unfinished(end), x),
-            state,
-            spent + steps - before,
+        return lax.while_loop(more, advance, judged(x, resumed, before))
+
+    def one(carry: tuple[Trail, Any, Array]) -> tuple[Trail, Any, Array]:
+        trail, state, spent = carry
+        i, before = trail.reached, trail.steps[trail.reached]
+        end = descend(lams[i], trail.x, state, before, None if limits.fuel is None else spent)
+        stalled = end.ended & ~end.optimal & solver.provisional
+        points, flags = trail.points.at[i].set(end.x), trail.optimal.at[i].set(end.optimal)
+        steps, x = jnp.where(stalled, 0, end.steps), end.x
+        if solver.provisional:
+            x = jnp.where(jnp.all(jnp.isfinite(x)), x, trail.x)
+        trail = Trail(points, flags, trail.steps.at[i].set(steps), i + (end.ended & ~stalled), x, stalled)
+        return trail, end.state, spent + end.steps - before
+
+    def abreast(carry: tuple[Trail, Any, Array]) -> tuple[Trail, Any, Array]:
+        """The next strengths side by side, all from the last solution. Those before the first that fails are kept."""
+        trail, state, spent = carry
+        places = jnp.minimum(trail.reached + lanes, limits.until - 1)
+        ends = jax.vmap(lambda lam: descend(lam, trail.x, state, 0 * spent, None))(lams[places])
+        left = jnp.minimum(len(lanes), limits.until - trail.reached)
+        if limits.budget is not None:
+            full = jax.vmap(lambda x: limits.too_many(problem, x))(ends.x)
+            left = jnp.min(jnp.where(full & (lanes < left), lanes + 1, left))
+        kept = jnp.min(jnp.where(ends.optimal | (lanes >= left), left, lanes)).astype(jnp.int32)
+        written = jnp.where(lanes < kept, places, len(lams))
+        rows = (
+            old.at[written].set(new, mode="drop")
+            for old, new in zip(trail, (ends.x, ends.optimal, ends.steps), strict=False)
         )
+        x = jnp.where(kept > 0, ends.x[kept - 1], trail.x)
+        state = jax.tree.map(lambda leaf: leaf[kept - 1], ends.state)
+        return Trail(*rows, trail.reached + kept, x, kept < left), state, spent + jnp.sum(ends.steps, dtype=spent.dtype)
 
     def more(carry: tuple[Trail, Any, Array]) -> Array:
-        return (carry[0].reached < limits.until) & ~limits.over_budget(problem, carry[0]) & limits.allow(carry[2])
+        return limits.leave_room(problem, carry[0]) & limits.allow(carry[2])
 
+    lanes = jnp.arange(min(getattr(solver, "lanes", 1), len(lams)), dtype=jnp.int32)
     state = first_state(problem, solver, lams, trail) if state is None else state
-    return lax.while_loop(more, solve, (trail, state, jnp.zeros((), jnp.int32)))[:2]
+    start = (trail._replace(stalled=jnp.zeros((), bool)), state, jnp.zeros((), jnp.int32))
+    return lax.while_loop(more, one if len(lanes) == 1 else abreast, start)[:2]

@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from regjax.objective.problem import Problem
-from regjax.objective.regulariser import Elastic
+from regjax.objective.regulariser import Kinked
 from regjax.objective.risk import Point, RowRisk, Scalar
 from regjax.solvers.base import Solver
 from regjax.solvers.walk import Limits, Trail, walk
@@ -23,22 +23,21 @@ def _by_column(values: Point) -> Array:
     return values.reshape(len(values), -1).max(axis=1)
 
 
-def _promise(problem: Problem, gradient: Point, lam: Scalar) -> Promise:
+def _promise(problem: Problem, x: Point, gradient: Point, lam: Scalar) -> Promise:
     """How near each column at zero is to entering: above 1, it should be in."""
-    penalty = problem.regulariser
-    assert isinstance(penalty, Elastic)
-    pull = jnp.abs(penalty.descent(jnp.zeros_like(gradient), gradient, jnp.zeros_like(lam)))
-    ratio = pull / jnp.maximum(lam * penalty.l1, 1e-20 * problem.gauge.slope * problem.gauge.size + 1e-36)
+    gauge = problem.gauge
+    ratio = problem.regulariser.promise(x, gradient, lam, gauge.diagonal, 1e-20 * gauge.slope * gauge.size + 1e-36)
     return _by_column(ratio).astype(jnp.float32)  # top_k is fast only in float32
 
 
 def first_promise(problem: Problem, lams: Float[Array, "L"], trail: Trail) -> Promise:
-    return _promise(problem, problem.risk.value_and_grad(trail.x)[1], lams.at[trail.reached].get(mode="clip"))
+    gradient = problem.risk.value_and_grad(trail.x)[1]
+    return _promise(problem, trail.x, gradient, lams.at[trail.reached].get(mode="clip"))
 
 
 def crowded(trail: Trail, capacity: int) -> Bool[Array, ""]:
     """Whether the support leaves too little room for candidates."""
-    return jnp.sum(_by_column(trail.x != 0)) > capacity - capacity // 8
+    return _by_column(trail.x != 0).sum() > capacity - capacity // 8
 
 
 def screened_walk(
@@ -56,7 +55,7 @@ def screened_walk(
     column outside the set violates its optimality condition.
     """
     risk, penalty = problem.risk, problem.regulariser
-    assert isinstance(risk, RowRisk) and isinstance(penalty, Elastic)
+    assert isinstance(risk, RowRisk)
     block = jnp.arange(min(BLOCK, len(lams)), dtype=jnp.int32)
 
     def play(carry: tuple[Trail, Promise, Array]) -> tuple[Trail, Promise, Array]:
@@ -72,35 +71,40 @@ def screened_walk(
         found = walk(part, solver, strengths, begin, limits._replace(until=until, fuel=None))[0]
         gradients = jax.vmap(lambda x: risk.gradient_at(cast(RowRisk, part.risk).predictor(x)))(found.points)
 
-        def misses(x: Point, gradient: Point, lam: Scalar) -> Array:
+        points = jnp.zeros((len(block), *trail.x.shape), trail.x.dtype).at[:, index].set(found.points)
+        # Where each coefficient stands alone, those outside the set can be judged without the rest.
+        seen = jnp.zeros_like(points) if isinstance(penalty, Kinked) else points
+
+        def misses(x: Point, whole: Point, gradient: Point, lam: Scalar) -> Array:
             inside = part.gauge.threshold(part.regulariser, x, gradient[index], lam, limits.tol, problem.gauge.size)
             return jnp.any(
-                _by_column(jnp.abs(penalty.descent(jnp.zeros_like(gradient), gradient, lam)) > inside) & outside
+                _by_column(penalty.violation(whole, gradient, lam, problem.gauge.diagonal) > inside) & outside
             )
 
-        missed = jax.vmap(misses)(found.points, gradients, strengths)
+        missed = jax.vmap(misses)(found.points, seen, gradients, strengths)
         again = missed & found.optimal & (found.steps < limits.max_steps)
         kept = jnp.min(jnp.where(again, block, found.reached))
         latest = jnp.minimum(kept, found.reached - 1)
         # A round always counts as a step, so that one which gains nothing cannot repeat for ever.
         steps = jnp.where(block == kept, jnp.maximum(found.steps, begin.steps + 1), found.steps)
         written = jnp.where(block < kept, places, len(lams))
-        points = jnp.zeros((len(block), *trail.x.shape), trail.x.dtype).at[:, index].set(found.points)
+        stalled = found.stalled & (kept == found.reached)
         trail = Trail(
             trail.points.at[written].set(points, mode="drop"),
             trail.optimal.at[written].set(found.optimal & ~missed, mode="drop"),
             trail.steps.at[jnp.where(block <= latest, places, len(lams))].set(steps, mode="drop"),
             trail.reached + kept,
-            points[latest],
+            jnp.where(latest >= 0, points[latest], trail.x),
+            stalled,
         )
-        promises = jax.vmap(lambda gradient, lam: _promise(problem, gradient, lam))(gradients, strengths)
+        promises = jax.vmap(lambda *at: _promise(problem, *at))(seen, gradients, strengths)
         ahead = (block >= latest) & (block < found.reached)
         return trail, jnp.max(jnp.where(ahead[:, None], promises, 0), axis=0), spent + len(block)
 
     def more(carry: tuple[Trail, Promise, Array]) -> Array:
-        trail = carry[0]
-        stopped = crowded(trail, capacity) | limits.over_budget(problem, trail)
-        return (trail.reached < limits.until) & ~stopped & limits.allow(carry[2])
+        return limits.leave_room(problem, carry[0]) & ~crowded(carry[0], capacity) & limits.allow(carry[2])
 
     promise = first_promise(problem, lams, trail) if promise is None else promise
-    return lax.while_loop(more, play, (trail, promise, jnp.zeros((), jnp.int32)))[:2]
+    return lax.while_loop(more, play, (trail._replace(stalled=jnp.zeros((), bool)), promise, jnp.zeros((), jnp.int32)))[
+        :2
+    ]

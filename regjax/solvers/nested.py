@@ -1,0 +1,77 @@
+"""Proximal Newton for any proximal map: another solver minimises the quadratic model, without touching the rows."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, ScalarLike
+
+from regjax.objective.problem import Problem
+from regjax.objective.risk import GramRisk, Point, Scalar
+from regjax.precision import epsilon, matmul
+from regjax.solvers.base import Solver
+from regjax.solvers.line_search import line_search, wear_of
+from regjax.solvers.walk import Limits, Trail, walk
+
+
+class NestedState(NamedTuple):
+    hessian: Float[Array, "m m"]
+    gradient: Point  # of the risk
+    wear: Scalar
+    decrease: Scalar
+    inner: Any
+    stuck: Bool[Array, ""]
+
+
+class Nested(Solver):
+    """`Newton(reuse=True)`, with the `inner` solver in place of pivoting."""
+
+    max_steps = 500
+    curved = True
+
+    inner: Solver
+
+    @property
+    def provisional(self) -> bool:  # type: ignore[override]
+        return self.inner.provisional
+
+    def init(self, problem: Problem, x: Point) -> NestedState:
+        infinity, gradient = jnp.full((), jnp.inf, x.dtype), problem.risk.value_and_grad(x)[1]
+        blank = jnp.zeros((x.size, x.size), x.dtype)
+        return NestedState(blank, gradient, infinity, infinity, self.inner.init(problem, x), jnp.zeros((), bool))
+
+    def resume(self, problem: Problem, x: Point, state: NestedState) -> NestedState:
+        return state._replace(decrease=jnp.full((), jnp.inf, x.dtype), stuck=jnp.zeros((), bool))
+
+    def finished(self, problem: Problem, x: Point, state: NestedState, tol: ScalarLike) -> tuple[Array, Array]:
+        optimal = problem.optimal(x, tol, state.gradient)
+        return optimal, optimal | state.stuck
+
+    def step(self, problem: Problem, x: Point, state: NestedState) -> tuple[Point, NestedState]:
+        penalty, lam, fresh = problem.regulariser, problem.lam, state.wear >= 1
+        hessian = lax.cond(fresh, lambda: problem.risk.hessian(x), lambda: state.hessian)
+        linear = matmul(hessian, x.ravel()).reshape(x.shape) - state.gradient
+        model = dataclasses.replace(problem, risk=GramRisk(hessian, linear, jnp.zeros((), x.dtype)))
+        # The model is itself only so good, so it is enough to remove most of the violation.
+        tol = 0.02 * jnp.minimum(jnp.max(problem.gauge.excess(penalty, x, state.gradient, lam, 1.0)), 1)
+        limits = Limits(tol, self.inner.max_steps, 1)
+        found, inner = walk(model, self.inner, lam[None], Trail.begin(x, 1), limits, state.inner)
+
+        before = penalty.nonsmooth(x, lam)
+        price = penalty.nonsmooth(found.x, lam) - before
+        trial, decrease = line_search(problem, x, found.x, state.gradient, price, 16 * epsilon() * before)
+        step, change = (trial.x - x).ravel(), (trial.gradient - state.gradient).ravel()
+        expected = matmul(hessian, step)
+        surprised = jnp.sum(jnp.abs(change - expected)) > 1e-3 * jnp.sum(jnp.abs(change))
+        curved = (change @ step > 1e-3 * (expected @ step)) & (expected @ step > 0)
+
+        def corrected() -> Float[Array, "m m"]:  # by BFGS
+            gained, lost = lax.optimization_barrier((change / (change @ step), expected / (expected @ step)))
+            return hessian + jnp.outer(gained, change) - jnp.outer(lost, expected)
+
+        hessian = lax.cond(surprised & curved, corrected, lambda: hessian)
+        still = jnp.all(step == 0)
+        wear = jnp.where(fresh, 0, state.wear) + wear_of(trial, decrease, state.decrease, x.size)[0] + still
+        stuck = (still & fresh) | (found.stalled & (fresh | ~surprised))
+        return trial.x, NestedState(hessian, trial.gradient, wear + found.stalled, decrease, inner, stuck)
