@@ -9,6 +9,7 @@ from regjax.arguments import as_floats
 from regjax.fitting.freedom import Freedom
 from regjax.fitting.grid import largest_strength
 from regjax.fitting.model import Keywords, Model, Task, read_strengths, read_task
+from regjax.fitting.placement import at_any_scale
 from regjax.fitting.results import Fit, Path
 from regjax.fitting.run import Solved, estimates_of, run
 from regjax.fitting.sample import Sample
@@ -20,6 +21,7 @@ from regjax.penalties.factors import by_column
 from regjax.precision import compiled
 
 
+@at_any_scale
 def fit(X: Any, y: Any, lam: ScalarLike, **model: Unpack[Keywords]) -> Fit:
     """Minimises the weighted mean of loss(y, X·coef + intercept + offset), plus penalty(coef, lam).
 
@@ -38,6 +40,7 @@ def fit(X: Any, y: Any, lam: ScalarLike, **model: Unpack[Keywords]) -> Fit:
     return result.holding(Freedom.of(task, solved, single=True))
 
 
+@at_any_scale
 def path(X: Any, y: Any, lams: ArrayLike | None = None, **model: Unpack[Keywords]) -> Path:
     """`fit` at every strength of a grid, each started from the last.
 
@@ -54,6 +57,7 @@ def path_of(task: Task, solved: Solved) -> Path:
     return Path(estimates_of(task, solved), task.model.loss, task.schema).holding(Freedom.of(task, solved))
 
 
+@at_any_scale
 def lam_max(X: Any, y: Any, **model: Unpack[Keywords]) -> Float[Array, ""]:
     """The least strength at which every penalised coefficient is zero. Ridge has none, and gives infinity."""
     task = read_task(X, y, model)
@@ -85,7 +89,7 @@ def cost(coef: ArrayLike, b: ArrayLike, X: Any, y: Any, lam: ScalarLike, **model
 def _cost(sample: Sample, model: Model, coef: Array, b: Array, lam: Array) -> Float[Array, ""]:
     weights = sample.row_weights / sample.row_weights.sum()
     scale, constant = column_scales(model, *sample.X.moments(weights))
-    risk = RowRisk(sample.X, model.loss, sample.y, weights, sample.offset)
+    risk = RowRisk(sample.X, model.loss.prepared(sample.y, weights), sample.y, weights, sample.offset)
     shift = b * model.intercept - sample.level + sample.origin @ coef
     value = risk.total(risk.predictor(coef) + shift[None])
     value += model.penalty.value(coef * by_column(jnp.where(constant & model.standardize, 0, scale), coef), lam)

@@ -94,6 +94,7 @@ class Schema:
 
     columns: Columns
     classes: tuple[Any, ...] | None
+    """The labels of the classes, or the names of several targets."""
     has_offset: bool
 
 
@@ -169,6 +170,7 @@ def _read_model(columns: Columns, keywords: Keywords) -> Model:
     standardize = np.array(columns.spread("standardize", keywords.get("standardize", True), columns.numeric))
     if not isinstance(intercept, bool | np.bool_):
         raise ValueError(f"intercept must be True or False, but is {intercept!r}")
+    intercept = intercept or loss.shift_invariant  # which fits none either way, and so may centre its columns
     if standardize.dtype != bool and not np.isin(standardize, (0, 1)).all():
         raise ValueError("standardize must be True, False or one such flag per column")
     if columns.levels is not None and standardize.ndim == 0:

@@ -97,10 +97,6 @@ def route(
 
 def _quick(model: Model, whole: bool) -> Solver | None:
     """The first-order solver to try first, if any."""
-    import os
-
-    if q := os.environ.get("QUICK"):
-        return eval(q)
     if isinstance(model.penalty, FoldedConcave):  # which stationary point it finds depends on the order of strengths
         return None
     if precision.accelerated():
@@ -119,8 +115,12 @@ def uses_gram(task: Task, lams: Any) -> bool:
     """Whether to replace the rows by their cross products. At lam = 0 that would lose half the digits."""
     n, p = task.sample.X.shape
     needs_rows = task.solver is not None and "rows" in task.solver.needs
-    squared = task.model.loss.quadratic and task.sample.y.ndim == 1
-    return squared and _whole(n, p + 1, 1) and not needs_rows and not has_zero(lams)
+    return (
+        task.model.loss.quadratic
+        and _whole(n, p + 1, math.prod(task.sample.y.shape[1:]))
+        and not needs_rows
+        and not has_zero(lams)
+    )
 
 
 def diagonalises(task: Task, lams: Any) -> bool:

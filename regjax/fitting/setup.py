@@ -41,7 +41,7 @@ class Setup(Node):
 @functools.partial(compiled, static_argnames="gram")
 def set_up(sample: Sample, model: Model, gram: bool, products: Float[Array, "2+p 2+p"] | None = None) -> Setup:
     """The problem in working units. With `gram` it is built from the sample's cross products, which may be given."""
-    if gram and products is None:
+    if gram and products is None and sample.y.ndim == 1:
         products = sample.X.cross_products(sample.y, sample.row_weights)
     if products is None:
         total = jnp.sum(sample.row_weights)
@@ -74,9 +74,13 @@ def set_up(sample: Sample, model: Model, gram: bool, products: Float[Array, "2+p
 
     risk: Risk
     if products is None:
-        risk = RowRisk(Standardised(sample.X, centre, multiplier), model.loss, sample.y, weights, sample.offset)
+        loss, design = model.loss.prepared(sample.y, weights), Standardised(sample.X, centre, multiplier)
+        risk = RowRisk(design, loss, sample.y, weights, sample.offset)
         start, null_value, gauge = _null_from_rows(*lax.stop_gradient((risk, zero, size)), model)
-        risk = RowRisk(Standardised(None, centre, multiplier), model.loss, sample.y, weights, sample.offset)  # type: ignore[arg-type]
+        risk = RowRisk(Standardised(None, centre, multiplier), loss, sample.y, weights, sample.offset)  # type: ignore[arg-type]
+        if gram:  # several targets, which share one Gram matrix
+            weighted = weights[:, None] * sample.y
+            risk = GramRisk(design.gram(weights), design.transposed_times(weighted), jnp.sum(weighted * sample.y) / 2)
     else:
         risk = _gram_risk(products, centre, multiplier)
         start, null_value, gauge = _null_from_gram(*lax.stop_gradient((risk, zero, size)), len(sample.y))

@@ -81,6 +81,8 @@ def runs_away(risk: Risk, step: Point) -> Bool[Array, ""]:
         return jnp.zeros((), bool)
     if len(step) == 1:
         return jnp.abs(step[0]) > 0.5
+    if risk.loss.contrasts:  # a shift of all the outputs moves nothing
+        step -= step.mean(axis=1, keepdims=True)
     return jnp.any((jnp.abs(risk.design.times(step)).T > 0.5) & (risk.weights > 0))
 
 

@@ -54,7 +54,7 @@ class Regulariser(Node):
         """The regulariser of some coordinates, the intercept first, with the others held at zero."""
         raise NotImplementedError
 
-    def promise(self, x: Point, gradient: Point, lam: Scalar, curvature: Point, least: Point) -> Point:
+    def promise(self, gradient: Point, lam: Scalar, least: Point) -> Point:
         """How near each coordinate at zero is to entering. No rate counts as under `least`."""
         raise NotImplementedError
 
@@ -116,13 +116,12 @@ class Kinked(Regulariser):
         resistance = self.l1 + self.l2 * jnp.abs(null)
         return jnp.max(pull / jnp.where(pull > 0, resistance, 1))
 
-    def promise(self, x: Point, gradient: Point, lam: Scalar, curvature: Point, least: Point) -> Point:
+    def promise(self, gradient: Point, lam: Scalar, least: Point) -> Point:
         return jnp.abs(self._pull_at_rest(jnp.zeros_like(gradient), gradient)) / jnp.maximum(lam * self.l1, least)
 
     def take(self, index: Int[Array, "k"]) -> "Kinked":
-        return dataclasses.replace(
-            self, **{name: getattr(self, name)[index] for name in ("lower", "upper", "l1", "l2")}
-        )
+        lower, upper, l1, l2 = (values[index] for values in (self.lower, self.upper, self.l1, self.l2))
+        return dataclasses.replace(self, lower=lower, upper=upper, l1=l1, l2=l2)
 
     def _pull_at_rest(self, x: Point, gradient: Point) -> Point:
         return self.descent(x, gradient, jnp.zeros((), x.dtype))
@@ -219,10 +218,9 @@ class General(Regulariser):
         reach = jnp.full((), 40, null.dtype)
         return size * jnp.exp2(lax.fori_loop(0, 60, bisect, (-reach, reach))[1])
 
-    def promise(self, x: Point, gradient: Point, lam: Scalar, curvature: Point, least: Point) -> Point:
-        rate = jnp.maximum(lam, least)
-        nearness = jnp.where(self.charged, self._padded(self.penalty.nearness(self._charged(gradient))), 0)
-        return (nearness + 10 * self.violation(x, gradient, lam, curvature)) / rate
+    def promise(self, gradient: Point, lam: Scalar, least: Point) -> Point:
+        nearness = jnp.where(self.charged, self._padded(self.penalty.nearness(self._charged(gradient))), jnp.inf)
+        return jnp.where(self.lower < self.upper, nearness / jnp.maximum(lam, least), 0)
 
     def take(self, index: Int[Array, "k"]) -> "General":
         return General(self.lower[index], self.upper[index], self.penalty.take(index[1:] - 1), self.charged[index])

@@ -12,6 +12,9 @@ from regjax.objective.problem import Problem
 from regjax.objective.risk import Point, Scalar
 from regjax.precision import epsilon
 from regjax.solvers.base import Solver
+from regjax.solvers.trees import choose
+
+S0, SG, SETTLE = 0.1, 10, 0.25
 
 
 class MultiplierState(NamedTuple):
@@ -67,11 +70,10 @@ class Multipliers(Solver):
             length = jnp.where(old.tries == 0, 1, old.low + share * (old.high - old.low))
             slope = jnp.sum(tied(state.free + length * direction)[2] * direction)
             found = (jnp.abs(slope) <= -0.1 * first) | ((old.tries == 0) & (slope <= 0)) | ~(first < 0)
-            low, low_slope = jnp.where(slope < 0, jnp.stack([length, slope]), jnp.stack([old.low, old.low_slope / 2]))
-            high, high_slope = jnp.where(
-                slope < 0, jnp.stack([old.high, old.high_slope / 2]), jnp.stack([length, slope])
-            )
-            return _Bracket(low, high, low_slope, high_slope, length, found, old.tries + 1)
+            # Halving the slope at the end that stays keeps the secant from creeping up on a kink.
+            short = _Bracket(length, old.high, slope, old.high_slope / 2, length, found, old.tries + 1)
+            long = _Bracket(old.low, length, old.low_slope / 2, slope, length, found, old.tries + 1)
+            return choose(slope < 0, short, long)
 
         zero = jnp.zeros_like(first)
         start = _Bracket(zero, zero + 1, first, -first, zero, jnp.zeros((), bool), jnp.zeros((), jnp.int32))
@@ -81,8 +83,3 @@ class Multipliers(Solver):
         settled = jnp.sum(gradient**2 * units) <= SETTLE * jnp.sum((force - state.multiplier) ** 2 * units)
         stiffness = jnp.where(settled, jnp.minimum(SG * state.stiffness, 100), state.stiffness)
         return held, MultiplierState(free, jnp.where(settled, force, state.multiplier), stiffness)
-
-
-import os
-
-S0, SG, SETTLE = (float(os.environ.get(k, v)) for k, v in dict(S0=0.1, SG=10, SETTLE=0.25).items())

@@ -77,9 +77,8 @@ class Newton(Solver):
         # Rounding must not bring on a copy of a column that is already on.
         violation = jnp.max(jnp.abs(penalty.descent(x, gradient, lam)))
         margin = jnp.maximum(0.5 * floor, jnp.minimum(1e-7 * lam * penalty.l1, 1e-3 * violation))
-        flat = jax.tree.map(
-            jnp.ravel, (Elastic(penalty.lower, penalty.upper, penalty.l1, penalty.l2), x, gradient, margin)
-        )
+        kinks = Elastic(penalty.lower, penalty.upper, penalty.l1, penalty.l2)
+        flat = jax.tree.map(jnp.ravel, (kinks, x, gradient, margin))
         tableau, target, expected, used = pivot_to_optimum(tableau, lam, state.rounds, *flat)
         target, expected = target.reshape(x.shape), expected.reshape(x.shape)
 

@@ -11,6 +11,8 @@ from regjax.objective.problem import Problem
 from regjax.objective.risk import Point, Scalar
 from regjax.solvers.base import Solver
 
+GROWTH, CUT = 1.02, 0.9
+
 
 class SprintState(NamedTuple):
     ahead: Point  # where the next gradient is taken
@@ -77,8 +79,3 @@ class Sprint(Solver):
     def finished(self, problem: Problem, x: Point, state: SprintState, tol: ScalarLike) -> tuple[Array, Array]:
         optimal, stop = super().finished(problem, x, state, tol)
         return optimal, stop | (state.moves >= self.patience)
-
-
-import os
-
-GROWTH, CUT = float(os.environ.get("GROWTH", 1.02)), float(os.environ.get("CUT", 0.9))

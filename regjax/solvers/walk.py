@@ -124,13 +124,15 @@ def walk(
             left = jnp.min(jnp.where(full & (lanes < left), lanes + 1, left))
         kept = jnp.min(jnp.where(ends.optimal | (lanes >= left), left, lanes)).astype(jnp.int32)
         written = jnp.where(lanes < kept, places, len(lams))
-        rows = (
-            old.at[written].set(new, mode="drop")
-            for old, new in zip(trail, (ends.x, ends.optimal, ends.steps), strict=False)
-        )
+        found = zip(trail[:3], (ends.x, ends.optimal, ends.steps), strict=True)
+        points, flags, steps = (old.at[written].set(new, mode="drop") for old, new in found)
         x = jnp.where(kept > 0, ends.x[kept - 1], trail.x)
         state = jax.tree.map(lambda leaf: leaf[kept - 1], ends.state)
-        return Trail(*rows, trail.reached + kept, x, kept < left), state, spent + jnp.sum(ends.steps, dtype=spent.dtype)
+        return (
+            Trail(points, flags, steps, trail.reached + kept, x, kept < left),
+            state,
+            spent + jnp.sum(ends.steps, dtype=spent.dtype),
+        )
 
     def more(carry: tuple[Trail, Any, Array]) -> Array:
         return limits.leave_room(problem, carry[0]) & limits.allow(carry[2])

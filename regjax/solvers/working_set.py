@@ -23,16 +23,14 @@ def _by_column(values: Point) -> Array:
     return values.reshape(len(values), -1).max(axis=1)
 
 
-def _promise(problem: Problem, x: Point, gradient: Point, lam: Scalar) -> Promise:
+def _promise(problem: Problem, gradient: Point, lam: Scalar) -> Promise:
     """How near each column at zero is to entering: above 1, it should be in."""
-    gauge = problem.gauge
-    ratio = problem.regulariser.promise(x, gradient, lam, gauge.diagonal, 1e-20 * gauge.slope * gauge.size + 1e-36)
+    ratio = problem.regulariser.promise(gradient, lam, 1e-20 * problem.gauge.slope * problem.gauge.size + 1e-36)
     return _by_column(ratio).astype(jnp.float32)  # top_k is fast only in float32
 
 
 def first_promise(problem: Problem, lams: Float[Array, "L"], trail: Trail) -> Promise:
-    gradient = problem.risk.value_and_grad(trail.x)[1]
-    return _promise(problem, trail.x, gradient, lams.at[trail.reached].get(mode="clip"))
+    return _promise(problem, problem.risk.value_and_grad(trail.x)[1], lams.at[trail.reached].get(mode="clip"))
 
 
 def crowded(trail: Trail, capacity: int) -> Bool[Array, ""]:
@@ -75,13 +73,11 @@ def screened_walk(
         # Where each coefficient stands alone, those outside the set can be judged without the rest.
         seen = jnp.zeros_like(points) if isinstance(penalty, Kinked) else points
 
-        def misses(x: Point, whole: Point, gradient: Point, lam: Scalar) -> Array:
+        def violators(x: Point, whole: Point, gradient: Point, lam: Scalar) -> Array:
             inside = part.gauge.threshold(part.regulariser, x, gradient[index], lam, limits.tol, problem.gauge.size)
-            return jnp.any(
-                _by_column(penalty.violation(whole, gradient, lam, problem.gauge.diagonal) > inside) & outside
-            )
+            return _by_column(penalty.violation(whole, gradient, lam, problem.gauge.diagonal) > inside) & outside
 
-        missed = jax.vmap(misses)(found.points, seen, gradients, strengths)
+        missed = jnp.any(jax.vmap(violators)(found.points, seen, gradients, strengths), axis=1)
         again = missed & found.optimal & (found.steps < limits.max_steps)
         kept = jnp.min(jnp.where(again, block, found.reached))
         latest = jnp.minimum(kept, found.reached - 1)
@@ -97,14 +93,15 @@ def screened_walk(
             jnp.where(latest >= 0, points[latest], trail.x),
             stalled,
         )
-        promises = jax.vmap(lambda *at: _promise(problem, *at))(seen, gradients, strengths)
-        ahead = (block >= latest) & (block < found.reached)
-        return trail, jnp.max(jnp.where(ahead[:, None], promises, 0), axis=0), spent + len(block)
+        promises = jax.vmap(lambda gradient, lam: _promise(problem, gradient, lam))(gradients, strengths)
+        promise = jnp.max(jnp.where(((block >= latest) & (block < found.reached))[:, None], promises, 0), axis=0)
+        # What holds up the next strength comes before what the later ones will want.
+        urgent = violators(*(rows[latest] for rows in (found.points, seen, gradients, strengths)))
+        return trail, jnp.where(urgent, 1e3 * (1 + promise), promise), spent + len(block)
 
     def more(carry: tuple[Trail, Promise, Array]) -> Array:
         return limits.leave_room(problem, carry[0]) & ~crowded(carry[0], capacity) & limits.allow(carry[2])
 
     promise = first_promise(problem, lams, trail) if promise is None else promise
-    return lax.while_loop(more, play, (trail._replace(stalled=jnp.zeros((), bool)), promise, jnp.zeros((), jnp.int32)))[
-        :2
-    ]
+    trail = trail._replace(stalled=jnp.zeros((), bool))
+    return lax.while_loop(more, play, (trail, promise, jnp.zeros((), jnp.int32)))[:2]
