@@ -61,8 +61,10 @@ def read_model(document: dict[str, Any]) -> Fit | Path:
         raise ValueError('\'precision\' must be "float64" or "float32"')
     columns, loss = _read_columns(document), read_loss(field(document, "loss", dict))
     outputs, classes = field(document, "outputs", int, optional=True), read_labels(document, "classes")
-    if classes is not None and not (loss.classifies and len(classes) == (outputs or 2)):
-        raise ValueError("'classes' does not go with the loss and the number of outputs")
+    if classes is not None and len(classes) != (outputs or 2 * loss.classifies):
+        raise ValueError("'classes' must have one label for each output, or two for a classifier with a single output")
+    if loss.contrasts and outputs is None:
+        raise ValueError("'outputs' is missing")
     shape = (columns.count,) if outputs is None else (columns.count, outputs)
     if min(shape) < 1:
         raise ValueError("'columns' and 'outputs' must be at least 1")

@@ -16,7 +16,14 @@ BUILT_IN: dict[str, tuple[type[Loss], dict[str, type]]] = {
     "squared": (losses.Squared, {}),
     "logistic": (losses.Logistic, {}),
     "poisson": (losses.Poisson, {}),
+    "gamma": (losses.Gamma, {}),
+    "tweedie": (losses.Tweedie, {"power": float}),
+    "huber": (losses.Huber, {"delta": float}),
+    "multinomial": (losses.Multinomial, {}),  # the model's own classes are saved, which makes the loss's needless
+    "cox": (losses.Cox, {"ties": str}),
 }
+TRAITS = ("classifies", "quadratic", "shift_invariant")
+"""What a result asks of its loss, apart from its value and its mean."""
 PROBES = np.array([-30, -5, -1, -0.25, 0, 0.125, 0.5, 2, 7, 30])
 """The linear predictors at which the mean of a user's loss is recorded, to recognise it later."""
 
@@ -43,6 +50,13 @@ class Unsaved(Loss):
     def quadratic(self) -> bool:  # type: ignore[override]
         return self._recorded("quadratic")
 
+    @property
+    def shift_invariant(self) -> bool:  # type: ignore[override]
+        return self._recorded("shift_invariant")
+
+    def outputs(self, y: Array) -> tuple[int, ...]:
+        raise self._missing("a score")
+
     def value(self, y: Array, eta: Array) -> Array:
         raise self._missing("a score")
 
@@ -62,20 +76,20 @@ def write_loss(loss: Loss, outputs: tuple[int, ...]) -> dict[str, Any]:
     if isinstance(loss, Unsaved):
         return dict(loss.record) | {"means": list(loss._recorded("means"))}
     probes = _probes(outputs)
+    means = loss.mean(probes)
     return {
         "name": "own",
         "class": type(loss).__name__,
-        "classifies": bool(loss.classifies),
-        "quadratic": bool(loss.quadratic),
-        "identity": loss.mean(probes) is probes,
-        "means": write_numbers(np.ravel(loss.mean(probes))),
+        **{trait: bool(getattr(loss, trait)) for trait in TRAITS},
+        "identity": means is probes,
+        "means": write_numbers(np.ravel(means)),
     }
 
 
 def read_loss(record: Any) -> Loss:
     name = field(record, "name", str)
     if name == "own":
-        kinds = {"name": str, "class": str, "classifies": bool, "quadratic": bool, "identity": bool}
+        kinds = {"name": str, "class": str} | dict.fromkeys((*TRAITS, "identity"), bool)
         read_numbers(record, "means", (len(field(record, "means", list)),))
         facts = [(key, field(record, key, kind)) for key, kind in kinds.items()]
         return Unsaved((*facts, ("means", tuple(record["means"]))))

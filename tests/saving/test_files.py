@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import datetime
 import decimal
 import enum
@@ -15,7 +16,8 @@ import pandas as pd
 import pytest
 
 import regjax as rj
-from regjax.saving.files import load, save
+from regjax import load, save
+from regjax.saving.losses import BUILT_IN
 
 N = 60
 random = np.random.default_rng(0)
@@ -117,6 +119,50 @@ def test_classes_keep_their_values_and_types(reloaded, classes):
     assert_same_bits(loaded.predict(X), fit.predict(X))
 
 
+def remade(loss, outputs=(), classes=None):
+    """A fit of any loss that costs no compilation. Saving does not care where the numbers came from."""
+    fit, numbers = rj.fit(X, Y, 0.01), np.random.default_rng(1).normal(size=(5, *outputs))
+    numbers[2] = 0
+    estimates = fit.estimates._replace(coef=jnp.asarray(numbers[1:]), intercept=jnp.asarray(numbers[0]))
+    return rj.Fit(estimates, loss, dataclasses.replace(fit.schema, classes=classes))
+
+
+@pytest.mark.parametrize(
+    ("loss", "outputs", "classes"),
+    [
+        (rj.losses.Poisson(), (), None),
+        (rj.losses.Gamma(), (), None),
+        (rj.losses.Tweedie(4 / 3), (), None),
+        (rj.losses.Huber(0.1), (), None),
+        (rj.losses.Cox("breslow"), (), None),
+        (rj.losses.Multinomial(), (3,), (-1, 2, 7)),
+        (rj.losses.Multinomial(), (3,), None),
+        (rj.losses.Squared(), (3,), ("height", "weight", 3)),
+    ],
+)
+def test_a_built_in_loss_keeps_its_parameters_and_outputs(reloaded, loss, outputs, classes):
+    loaded = reloaded(fit := remade(loss, outputs, classes))
+    assert (loaded.loss, loaded.output_names) == (loss, fit.output_names)
+    assert_same_bits(loaded.predict(X), fit.predict(X))
+
+
+def test_every_built_in_loss_has_a_name_in_the_format():
+    assert {kind.__name__ for kind, _ in BUILT_IN.values()} == set(rj.losses.__all__) - {"Loss", "Custom"}
+
+
+def test_a_custom_loss_needs_its_functions_back_only_if_it_has_a_link(reloaded):
+    def counts(y, eta):
+        return jnp.exp(eta) - y * eta
+
+    plain, linked = remade(rj.losses.Custom(counts)), remade(rj.losses.Custom(counts, mean=jnp.exp))
+    assert_same_bits(reloaded(plain).predict(X), plain.predict(X))
+    assert_same_bits(reloaded(linked, loss=rj.losses.Custom(counts, mean=jnp.exp)).predict(X), linked.predict(X))
+    with pytest.raises(ValueError, match="the mean response needs"):
+        reloaded(linked).predict(X)
+    with pytest.raises(ValueError, match="another mean function"):
+        reloaded(linked, loss=plain.loss)
+
+
 def test_a_label_that_only_code_could_rebuild_is_refused_and_the_old_file_stays(file):
     file.write_text("earlier")
     with pytest.raises(ValueError, match=r"the label <Side.left: 1> cannot be saved"):
@@ -135,13 +181,8 @@ class Plain(rj.losses.Squared):
     pass
 
 
-def with_loss(loss):
-    fit = rj.fit(X, Y, 0.01)
-    return rj.Fit(fit.estimates, loss, fit.schema)
-
-
 def test_a_loss_of_your_own_must_be_passed_back_for_whatever_needs_its_code(reloaded, file):
-    fit = with_loss(Scaled(2.0))
+    fit = remade(Scaled(2.0))
     bare = reloaded(reloaded(fit))
     assert_same_bits(bare.predict(X, kind="link"), fit.predict(X, kind="link"))
     with pytest.raises(ValueError, match=r"the mean response needs .* Scaled.*loss=\.\.\."):
@@ -153,7 +194,7 @@ def test_a_loss_of_your_own_must_be_passed_back_for_whatever_needs_its_code(relo
 
 
 def test_a_loss_of_your_own_with_no_link_predicts_without_its_code_and_does_not_score(reloaded):
-    loaded = reloaded(fit := with_loss(Plain()))
+    loaded = reloaded(fit := remade(Plain()))
     assert_same_bits(loaded.predict(X), fit.predict(X))
     assert loaded.bic == fit.bic
     with pytest.raises(ValueError, match="a score needs"):

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, softmax
 
-from regjax.saving.files import load, save
+from regjax import load, save
 
 FOLDER = Path(__file__).with_name("version_1")
 
@@ -36,6 +36,18 @@ def test_a_poisson_path_with_an_offset_predicts_what_its_numbers_say():
         path.predict(X)
     with pytest.raises(ValueError, match="not known"):
         path.best("bic")
+
+
+def test_a_multinomial_fit_predicts_what_its_numbers_say():
+    fit, X = load(FOLDER / "multinomial.json"), pd.DataFrame({"a": [2.0, -2.0], "b": [5.0, 5.0]})
+    np.testing.assert_allclose(fit.predict(X), softmax([[2.5, -0.5, -2], [-1.5, 0.5, 1]], axis=1), rtol=1e-15)
+    assert fit.predict(X, kind="class").tolist() == [3, 10]
+
+
+def test_a_tweedie_fit_scores_with_its_own_power():
+    mean, y, power = np.exp(0.5 + 0.25 * 2), 3.0, 1.25
+    deviance = 2 * (y**0.75 / (-0.25 * 0.75) - y * mean ** (1 - power) / -0.25 + mean**0.75 / 0.75)
+    assert load(FOLDER / "tweedie.json").score([[2.0]], [y]) == pytest.approx(deviance)
 
 
 @pytest.mark.parametrize("file", sorted(FOLDER.iterdir()), ids=lambda file: file.name)
