@@ -2,18 +2,20 @@
 
 import contextlib
 import dataclasses
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import scipy.sparse
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from regjax.fitting.levels import learn_levels
 from regjax.fitting.results import Fit
 from regjax.fitting.scores import Score, Scorer, read_score
 from regjax.fitting.target import read_offset, read_target, read_weights
-from regjax.losses import Loss
+from regjax.losses import Cox, Loss
 from regjax.precision import compiled
 from regjax.selection.folds import generator, read_labels
 
@@ -99,6 +101,8 @@ class SealedRows:
         if len(eta) != len(rows):
             raise ValueError(f"transform must keep the rows, but turned {len(rows)} into {len(eta)}")
         y = read_target(y, len(rows), fit.loss, fit.schema.classes)[0]
+        if fit.loss.outputs(y) != eta.shape[1:]:
+            raise ValueError(f"y must have shape {eta.shape}, as the predictions do, but has shape {y.shape}")
         weights = np.ones(len(rows)) if weights is None else read_weights(weights, len(rows))
         units = np.arange(len(rows)) if groups is None else read_labels("groups", groups, len(rows))[1]
         found = [
@@ -127,11 +131,14 @@ def hold_out(
 
     Args:
         groups: One label per row. Rows with the same label stay together, and `share` is of the groups.
-        stratify: Whether each value of y is split in the same proportion. By default it is if y has two values.
+        stratify: Whether each value of y is split in the same proportion. By default it is if y has two values, or
+            labels that are not numbers. Of times and events, the events count.
     """
     if len(np.shape(X)) != 2:
         raise ValueError(f"X must have rows and columns, but has shape {np.shape(X)}")
     n = np.shape(X)[0]
+    if isinstance(y, tuple | list) and len(y) == 2 and np.ndim(y[0]) == 1 and (n != 2 or isinstance(y, tuple)):
+        y = read_target(y, n, Cox())[0]  # a pair of columns
     if np.shape(y)[:1] != (n,):
         raise ValueError(f"y must have one entry for each of X's {n} rows, but has shape {np.shape(y)}")
     if not 0 < share < 1:
@@ -143,19 +150,34 @@ def hold_out(
         offset = read_offset(offset, (n, *np.shape(offset)[1:]))
 
     units = np.arange(n) if groups is None else read_labels("groups", groups, n)[1]
-    classes = np.zeros(n, int)
-    if stratify is not False and np.size(y) == n:
-        classes = read_labels("y", np.reshape(np.asarray(y), n), n)[1]
-        classes *= bool(stratify) or len(np.unique(classes[counted])) == 2
+    classes = np.zeros(n, int) if stratify is False else _classes(y, counted, bool(stratify))
     strata = np.full(units.max() + 1, -1)
     np.maximum.at(strata, units[counted], classes[counted])
     tested = np.isin(units, _choose(strata, share, generator(key))) & np.isin(np.arange(n), counted)
 
-    data = (_with_declared_levels(X), y, weights, offset, groups)
+    data = (X.tocsr() if scipy.sparse.issparse(X) else _with_declared_levels(X), y, weights, offset, groups)
     train, test = (
         Part._make([*(_take(part, rows) for part in data), rows]) for rows in map(np.flatnonzero, (~tested, tested))
     )
     return train, SealedRows(test)
+
+
+def _classes(y: Any, counted: Int[np.ndarray, "m"], insisted: bool) -> Int[np.ndarray, "n"]:
+    """Each row's class, or all zero if y has none. A table has them in one column of events, or as indicators."""
+    values = np.asarray(y)
+    n, fields = len(values), values.dtype.names
+    columns = [values[field] for field in fields] if fields else list(values.reshape(n, -1).T)
+    if len(columns) == 1:
+        labels, classes = read_labels("y", columns[0], n)
+        named = not all(isinstance(label, numbers.Number) for label in labels[:1].tolist())
+        declared = "Categorical" in type(getattr(y, "dtype", None)).__name__
+        return classes * (insisted or named or declared or len(np.unique(classes[counted])) == 2)
+    flags = [np.asarray(column == 1, bool) for column in columns if np.isin(column, (0, 1)).all()]
+    if len(flags) == 1 or (len(flags) == len(columns) and (np.sum(flags, axis=0) == 1).all()):
+        return np.arange(1, len(flags) + 1) @ flags
+    if insisted:
+        raise ValueError("stratify needs y to be labels, times and events, or a column of 0 and 1 for each class")
+    return np.zeros(n, int)
 
 
 def _choose(strata: Int[np.ndarray, "u"], share: float, random: np.random.Generator) -> Int[np.ndarray, "m"]:
@@ -205,6 +227,12 @@ def _estimate(score: Score, loss: Loss, y: Any, eta: Any, weights: Any, units: A
     value = float(score.of(loss, y, eta[None], weights)[0])
     if np.isnan(value):
         raise ValueError(f"score {score.name!r} is not defined on the test rows")
+    if score.needs_training_rows(loss):
+        # The jackknife. To this loss more weight on a row is a tie, which a new row would not be.
+        batches = generator(None).permutation(count)[units] % (size := min(count, RESAMPLES // 2))
+        kept = (weights * (batches != k) for k in range(size))
+        left = [float(score.of(loss, y, eta[None], rest / rest.sum())[0]) for rest in kept]
+        return value, float(np.sqrt((size - 1) * np.var(left)))
     if score.function is None:
         # How far each row pulls the score. For a mean this gives s/√n, and for the AUC DeLong's estimate.
         pulls = np.bincount(units, weights * np.asarray(_influence(score.of, loss, y, eta, weights)))

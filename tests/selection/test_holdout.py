@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse
 from sklearn.metrics import mean_squared_error, roc_auc_score
 
 import regjax as rj
@@ -101,3 +102,53 @@ def test_the_split_is_fixed_by_its_key_and_tests_no_row_of_weight_zero():
 def test_bad_splits_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         rj.hold_out(**{"X": X, "y": Y} | arguments)
+
+
+def guess(loss, coef, classes=None):
+    """A model with these coefficients, which costs no compilation."""
+    fit = rj.fit(X[:160], Y[:160], 0.1)
+    estimates = fit.estimates._replace(coef=np.array(coef, float), intercept=np.zeros(np.shape(coef)[1:]))
+    return rj.Fit(estimates, loss, type(fit.schema)(fit.schema.columns, classes, False))
+
+
+@pytest.mark.parametrize("kind", [scipy.sparse.coo_matrix, scipy.sparse.csc_array])
+def test_a_sparse_matrix_stays_sparse_and_scores_as_the_dense_one(kind):
+    (dense, sealed), (sparse, same) = rj.hold_out(X * (X > 0), Y), rj.hold_out(kind(X * (X > 0)), Y)
+    np.testing.assert_array_equal(sparse.X.toarray(), dense.X)
+    fit = guess(rj.losses.Squared(), [1, 0, 2])
+    assert same.score(fit).value == pytest.approx(sealed.score(fit).value)
+
+
+def test_several_targets_add_their_errors_and_the_wrong_number_is_refused():
+    train, test = rj.hold_out(X, pd.DataFrame({"a": Y, "b": OFFSET}))
+    with pytest.raises(ValueError, match=r"y must have shape \(40,\)"):
+        test.score(guess(rj.losses.Squared(), [1, 0, 0]))
+    result = test.score(guess(rj.losses.Squared(), [[0, 1], [0, 0], [0, 0]], ("b", "a")))
+    errors = (OFFSET**2 + (Y - X[:, 0]) ** 2)[rest(train)]
+    assert (result.value, result.se) == pytest.approx((errors.mean(), errors.std(ddof=1) / 40**0.5))
+
+
+def test_three_classes_are_stratified_and_scored():
+    labels = np.repeat(["a", "b", "c"], [130, 60, 10])
+    train, test = rj.hold_out(X, labels)
+    assert np.unique(labels[rest(train)], return_counts=True)[1].tolist() == [26, 12, 2]
+    assert rj.hold_out(X, pd.get_dummies(labels))[0].rows.tolist() == train.rows.tolist()
+    wrong = (np.array([*"abc"])[X.argmax(axis=1)] != labels)[rest(train)]
+    result = test.score(guess(rj.losses.Multinomial(), np.eye(3), tuple("abc")), "misclassification")
+    assert (result.value, result.se) == pytest.approx((wrong.mean(), wrong.std(ddof=1) / 40**0.5))
+
+
+def test_events_are_stratified_in_every_form_and_the_cox_deviance_has_the_jackknifes_error():
+    time, event = np.exp(-Y), LABELS == "yes"
+    forms = [(time, event), pd.DataFrame({"event": event, "time": time}), np.rec.fromarrays([event, time])]
+    train, test = rj.hold_out(X, np.column_stack([time, event]))
+    assert event[rest(train)].sum() == 10
+    assert all(rj.hold_out(X, y)[0].rows.tolist() == train.rows.tolist() for y in forms)
+
+    def deviance(rows):
+        terms = [np.log(np.exp(X[rows[time[rows] >= time[i]], 0]).sum()) - X[i, 0] for i in rows[event[rows]]]
+        return 2 * sum(terms) / len(rows)
+
+    left = [deviance(np.delete(rest(train), i)) for i in range(40)]
+    result = test.score(guess(rj.losses.Cox(), [1, 0, 0]))
+    assert (result.value, result.se) == pytest.approx((deviance(rest(train)), np.sqrt(39 * np.var(left))))
