@@ -1,12 +1,14 @@
 """The loss for any number of classes."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from regjax.losses.base import Loss
@@ -43,7 +45,7 @@ class Multinomial(Loss):
             raise ValueError(f"classes must make at least two classes, but is {classes!r}")
 
     def value(self, y: Table, eta: Table) -> Rows:
-        return _log_sum_exp(eta.T) + _added((x_log_x(y) - y * eta).T)
+        return _log_sum_exp(jnp.transpose(eta)) + jnp.sum((x_log_x(y) - y * eta).T, axis=0)
 
     def mean(self, eta: Table) -> Table:
         return jax.nn.softmax(eta, axis=-1)
@@ -67,13 +69,26 @@ class Multinomial(Loss):
             )
 
 
-def _added(rows: Float[Array, "K n"]) -> Rows:
-    return rows.sum(axis=0)
+def _across(combine: Callable[[Rows, Rows], Rows], reduce: Callable[..., Rows], rows: Float[Array, "K n"]) -> Rows:
+    """A reduction over the classes. Written out term by term, XLA fuses it with its neighbours and runs it faster."""
+    return functools.reduce(combine, list(rows)) if len(rows) <= 16 else reduce(rows, axis=0)
+
+
+_added = functools.partial(_across, jnp.add, jnp.sum)
+
+
+def _exponentials(eta: Float[Array, "K n"]) -> tuple[Float[Array, "K n"], Rows]:
+    top = _across(jnp.maximum, jnp.max, lax.stop_gradient(eta))
+    return jnp.exp(eta - top), top
 
 
 @jax.custom_jvp
 def _log_sum_exp(eta: Float[Array, "K n"]) -> Rows:
-    return jax.nn.logsumexp(eta, axis=0)
+    terms, top = _exponentials(eta)
+    return top + jnp.log(_added(terms))
 
 
-_log_sum_exp.defjvps(lambda tangent, _, eta: _added(tangent * jax.nn.softmax(eta, axis=0)))
+@_log_sum_exp.defjvp
+def _softmax_rule(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Rows, Rows]:
+    terms = _exponentials(*primals)[0]
+    return _log_sum_exp(*primals), jnp.sum(tangents[0] * (terms * (1 / _added(terms))), axis=0)

@@ -1,5 +1,8 @@
 """The partial likelihood as running sums. With the rows sorted from the latest time, each risk set is a prefix."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -8,10 +11,14 @@ from jaxtyping import Array, Float, Int
 from regjax.design.products import weighted_gram
 from regjax.losses.running import running_sum, safe_shift
 from regjax.node import Node
-from regjax.precision import matmul
+from regjax.precision import accelerated, matmul
 
 Rows = Float[Array, "n"]
 Places = Int[Array, "n"]
+
+MOST_TIES = 256
+"""The ties whose own small term the Hessian holds. It falls as the square of a tie's share of its risk set."""
+CACHED_ENTRIES = 2**14
 
 
 def by_time(time: Rows, event: Array) -> tuple[Places, Places, Places]:
@@ -44,6 +51,8 @@ class RiskSets(Node):
     """The weight of each row's term log(hazard sum)."""
     share: Rows | None
     """Efron's k/d."""
+    ties: Int[Array, "m"]
+    """Where Efron's latest ties begin, padded with n. Only `hessian` reads them."""
     least: Float[Array, ""]
 
     @classmethod
@@ -56,7 +65,9 @@ class RiskSets(Node):
         tied, count = jnp.zeros_like(events).at[first].add(events)[first], last - first + 1
         share = ((jnp.arange(len(y)) - first) / count).astype(weights.dtype) * event if efron else None
         least = matmul(tied / count, jnp.log(jnp.where(event, tied, 1) * (1 if share is None else 1 - share)))
-        return cls(order, first, last, weights, events, tied / count, share, least)
+        begins = event & (count > 1) & (first == jnp.arange(len(y)))
+        (ties,) = jnp.nonzero(begins, size=min(len(y) // 2, MOST_TIES) if efron else 0, fill_value=len(y))
+        return cls(order, first, last, weights, events, tied / count, share, ties, least)
 
     def total(self, eta: Rows) -> Float[Array, ""]:
         eta, shift = self._shifted(eta)
@@ -75,20 +86,21 @@ class RiskSets(Node):
         hazards = self.weights * jnp.exp(eta)
         through = running_sum(hazards, shift)
         inverse = jnp.where(through > 0, 1 / jnp.where(through > 0, through, 1), 0)
-        columns = columns[:, self.order]
-        means = jax.vmap(running_sum, (0, None))(columns * hazards, shift) * inverse
-        before = jnp.pad(means[:, :-1], ((0, 0), (1, 0)))
-        matrix = weighted_gram(columns - before, jnp.maximum(expected * (1 - hazards * inverse), 0))
+
+        def distances(column: Rows) -> tuple[Rows, Float[Array, "m"]]:
+            column = column[self.order]
+            means = running_sum(column * hazards, shift) * inverse
+            before = jnp.pad(means[:-1], (1, 0))
+            return column - before, means[self.last[self.ties]] - before[self.ties]
+
+        within, between = _by_column(distances, columns)
+        matrix = weighted_gram(within, jnp.maximum(expected * (1 - hazards * inverse), 0))
         if self.share is None:
             return matrix
         # Efron's risk sets are mixtures of two prefixes, which adds the spread between those two means.
         sums, earlier = self._at_events(hazards, through)
-        between = self.mass * (earlier / sums) * (1 - earlier / sums)
-        return lax.cond(
-            jnp.any(between > 0),
-            lambda: matrix + weighted_gram(means[:, self.last] - before[:, self.first], between),
-            lambda: matrix,
-        )
+        spread = jnp.zeros_like(sums).at[self.first].add(self.mass * (earlier / sums) * (1 - earlier / sums))
+        return matrix + matmul(between * spread.at[self.ties].get(mode="fill", fill_value=0), between.T)
 
     def _shifted(self, eta: Rows) -> tuple[Rows, Rows]:
         """The sorted eta less a shift that is level within each tie, and that shift."""
@@ -104,3 +116,12 @@ class RiskSets(Node):
             earlier = self.share * (through - hazards)[self.first]
             sums = (1 - self.share) * sums + earlier
         return jnp.where(self.events > 0, sums, 1), earlier
+
+
+def _by_column(function: Callable[[Rows], Any], columns: Float[Array, "k n"]) -> Any:
+    """`vmap(function)`, on a CPU for as many columns at a time as stay in its cache."""
+    k, n = columns.shape
+    size = k if accelerated() else min(max(CACHED_ENTRIES // n, 1), k)
+    batches = jnp.minimum(jnp.arange(-(-k // size) * size), k - 1).reshape(-1, size)
+    results = lax.map(lambda some: jax.vmap(function)(columns[some]), batches)
+    return jax.tree.map(lambda leaf: leaf.reshape(batches.size, leaf.shape[2])[:k], results)
