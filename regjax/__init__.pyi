@@ -4,6 +4,7 @@ from . import losses as losses
 from . import penalties as penalties
 from . import plot as plot
 from . import scalings as scalings
+from . import sklearn as sklearn
 from . import solvers as solvers
 from . import textbook as textbook
 from .alerts import ConvergenceWarning as ConvergenceWarning
