@@ -8,6 +8,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import regjax as rj
+
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -40,3 +42,16 @@ def test_a_docstring_prints_what_it_shows(path):
     module = importlib.import_module(name(path).removesuffix(".py").removesuffix("/__init__").replace("/", "."))
     failed, attempted = doctest.testmod(module)
     assert attempted and not failed
+
+
+def test_the_site_and_the_readme_list_every_page():
+    readme, site = ((ROOT / file).read_text(encoding="utf-8") for file in ("README.md", "zensical.toml"))
+    pages = [page.name for page in PAGES[1:]]
+    assert [page for page in pages if f'"{page}"' not in site] == []
+    assert [page for page in pages if f"(docs/{page})" not in readme] == ["changelog.md"]
+
+
+def test_the_reference_has_every_public_name():
+    reference = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/reference/*.md"))
+    listed = {*re.findall(r"\w+", reference), *rj.losses.__all__, *rj.penalties.__all__}  # those two are shown whole
+    assert {*rj.__all__, *rj.solvers.__all__} - listed == set()

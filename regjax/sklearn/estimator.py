@@ -104,8 +104,8 @@ class CrossValidated(Estimator):
         X, y, keywords = self._read(X, y, sample_weight, offset)
         score = _SCORES.get(self.scoring, self.scoring) if isinstance(self.scoring, str) else self.scoring
         curve = cross_validate(X, y, self.lams, self._folds(), score=score, groups=groups, key=self._key(), **keywords)
-        best = curve.best(self.rule)
         curve.path.holding(None)
+        best = curve.best(self.rule)
         self.cv_, self.lams_, self.lam_ = curve, np.array(curve.lams), float(best.lam)
         return self._keep(best)
 
