@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 from regjax.arguments import is_traced
 from regjax.design.streamed import Streamed
 from regjax.design.tiles import Tiles
+from regjax.fitting.route import MAX_WHOLE
 from regjax.precision import working_dtype
 
 LOADED_ENTRIES = 2**23
@@ -17,12 +18,13 @@ LOADED_ENTRIES = 2**23
 def streams(X: np.ndarray, arguments: dict[str, Any]) -> bool:
     """Whether to leave X in its file.
 
-    The squared loss reads it a few times in all. Another reads it twice for each step, so X is loaded if it can be.
-    Derivatives, which a trace and some solvers take, cannot pass through NumPy's products.
+    The squared loss reads it a few times in all. Another loss, or a ridge with no Gram matrix, reads it twice for each
+    step, so X is loaded if it can be. Derivatives, which a trace and some solvers take, cannot pass through NumPy.
     """
     if X.size <= LOADED_ENTRIES or arguments.get("solver") is not None or is_traced(list(arguments.values())):
         return False
-    if getattr(arguments.get("loss"), "quadratic", True):
+    screened = getattr(arguments.get("penalty"), "smooth", False) is False
+    if getattr(arguments.get("loss"), "quadratic", True) and (screened or X.shape[1] < min(len(X), MAX_WHOLE)):
         return True
     import psutil
 

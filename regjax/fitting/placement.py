@@ -43,25 +43,22 @@ def at_any_scale(function: Function) -> Function:
 
 def _on_mesh(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     """Calls the function with X on automatic axes, where XLA places each step, and all else on the host."""
-    X, mesh = arguments["X"], mesh_of(arguments["X"])
-    if _tracing(arguments):
+    X, mesh, context = arguments["X"], mesh_of(arguments["X"]), jax.sharding.get_abstract_mesh()
+    transformed = is_traced(list(arguments.values()))
+    if is_traced(X, jnp.zeros(()) + 0) or (transformed and not context.empty):  # `jit` traces even constants
         return _traced(function, arguments) if AxisType.Explicit in mesh.axis_types else function(**arguments)
-    settle = on_several_hosts(X) or not jax.sharding.get_abstract_mesh().empty
-    with jax.set_mesh(None):  # type: ignore[arg-type]
+    with contextlib.nullcontext() if context.empty else jax.set_mesh(None):  # type: ignore[arg-type]
         automatic = Mesh(mesh.devices, mesh.axis_names, axis_types=(AxisType.Auto,) * len(mesh.axis_names))
         if on_several_hosts(X):
             require_agreement(automatic, arguments)
         rows = NamedSharding(automatic, PartitionSpec(row_axes(X)) if X.ndim else PartitionSpec())
         others = {name: _off_mesh(arguments[name], False) for name in sorted(arguments) if name != "X"}
         result = function(X=jax.device_put(X, rows), **others)
+        if transformed:
+            return result
         if mesh_of(result) is not None and not result.is_fully_replicated:  # predictions stay beside their rows
             return jax.device_put(result, NamedSharding(mesh, result.sharding.spec))
-        return _off_mesh(result, settle)
-
-
-def _tracing(arguments: dict[str, Any]) -> bool:
-    """Whether any argument is traced, or the call is inside a `jit`, which traces whatever is done to X."""
-    return is_traced(list(arguments.values()), jnp.zeros(()) + 0)
+        return _off_mesh(result, on_several_hosts(X) or not context.empty)
 
 
 def _traced(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
@@ -82,7 +79,7 @@ def _off_mesh(tree: Any, settle: bool) -> Any:
             with contextlib.suppress(ValueError):  # too large to compute, which reading it will say
                 node = node._settled() if settle else node
             return jax.tree.map(plain, node).holding(None if settle else getattr(node, "_freedom", None))
-        if mesh_of(node) is None:
+        if mesh_of(node) is None or is_traced(node):
             return node
         if jax.dtypes.issubdtype(node.dtype, jax.dtypes.prng_key):
             return jax.random.wrap_key_data(to_host(jax.random.key_data(node)), impl=jax.random.key_impl(node))

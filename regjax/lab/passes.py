@@ -34,6 +34,18 @@ class Marked(Design):
     def shape(self) -> tuple[int, int]:
         return self.base.shape
 
+    @property
+    def entries(self) -> int:
+        return self.base.entries
+
+    @property
+    def sparse(self) -> bool:
+        return self.base.sparse
+
+    def gram(self, weights: Float[Array, "n"], index: Int[Array, "k"] | None = None) -> Float[Array, "k k"]:
+        mark_pass(self.shape[0] / self.n * (1 if index is None else len(index) / self.shape[1]))
+        return self.base.gram(weights, index)
+
     def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "n ..."]:
         mark_pass(self.shape[0] / self.n)
         return self.base.times(coef)

@@ -1,5 +1,7 @@
 """`sweep`: a function over a named grid, vmapped where it can be and looped where it cannot."""
 
+import functools
+import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,6 +15,7 @@ from jax import lax
 from jaxtyping import Array, PyTree
 
 from regjax.alerts import ConvergenceWarning, warn
+from regjax.devices import local_mesh, on_each_device
 from regjax.lab.caching import Fixed, separate
 from regjax.lab.labelled import Sweep
 from regjax.precision import compiled
@@ -43,15 +46,15 @@ def sweep(
 ) -> Sweep:
     """Calls `function` with one keyword per axis at every point of the grid, and labels the results.
 
-    Axes of numbers are vmapped together, in one compiled call. An axis of anything else, such as solvers, is looped
-    over, and so is an axis of numbers that the function needs as a shape or a condition. Warns with the coordinates
-    of any fit that did not converge.
+    Axes of numbers are vmapped together, in one compiled call that this host's devices share. An axis of anything
+    else, such as solvers, is looped over, and so is an axis of numbers that the function needs as a shape or a
+    condition. Warns with the coordinates of any fit that did not converge.
 
     Args:
         function: A pure function that returns any pytree of numbers, such as a fit or a dict.
         grid: The axes as a dict, for names such as "memory" that cannot be keywords here.
         loop: The names of axes to loop over, although they could be vmapped.
-        memory: The bytes of working memory to allow. A grid that needs more runs in chunks.
+        memory: The bytes of working memory to allow on each device. A grid that needs more runs in chunks.
         **axes: Each a list or an array of values, or a dict from labels to values.
 
     >>> import regjax as rj
@@ -148,25 +151,38 @@ def _fits(tree: PyTree) -> Iterator[Any]:
             yield from _fits(node)
 
 
-@compiled
-def _in_chunks(fixed: Fixed, stacks: dict[str, Array], places: dict[str, Array]) -> PyTree:
+@functools.partial(compiled, static_argnames="mesh")
+def _in_chunks(fixed: Fixed, stacks: dict[str, Array], places: dict[str, Array], mesh: Any) -> PyTree:
     """The function at the points numbered in `places`, whose arrays have a row for each chunk."""
     function, looped = fixed.join([None] * len(fixed.leaves))
 
-    def at(place: dict[str, Array]) -> PyTree:
-        return _evaluate(function, looped | {name: stacks[name][i] for name, i in place.items()})
+    def on_one(stacks: dict[str, Array], places: dict[str, Array]) -> PyTree:
+        def at(place: dict[str, Array]) -> PyTree:
+            return _evaluate(function, looped | {name: stacks[name][i] for name, i in place.items()})
 
-    return lax.map(jax.vmap(at), places)
+        return lax.map(jax.vmap(at), places)
+
+    return on_each_device(on_one, mesh)(stacks, places)
+
+
+def _portable(fixed: Fixed, stacks: dict[str, Any]) -> bool:
+    """Whether any device can run the function, because it reads no array that the user has put on a certain one."""
+    first = {name: np.zeros((1, 1), int) for name in stacks}
+    program = jax.make_jaxpr(functools.partial(inspect.unwrap(_in_chunks), mesh=None))(fixed, stacks, first)
+    return not any(isinstance(array, jax.Array) and array.committed for array in [*program.consts, *stacks.values()])
 
 
 def _vmapped(function: Callable[..., PyTree], looped: dict[str, Any], stacks: dict[str, Any], memory: float) -> PyTree:
     shape = tuple(map(len, stacks.values()))
-    fixed, size, chunks = separate((function, looped), lambda _: False)[1], math.prod(shape), 1
+    fixed, size = separate((function, looped), lambda _: False)[1], math.prod(shape)
+    mesh = local_mesh(size) if jax.local_device_count() > 1 and _portable(fixed, stacks) else None
+    chunks = devices = 1 if mesh is None else mesh.size
     while True:
         width = -(-size // chunks)
-        lanes = np.minimum(np.arange(-(-size // width) * width), size - 1).reshape(-1, width)  # the last one is padded
+        padded = -(-size // (devices * width)) * devices * width
+        lanes = np.minimum(np.arange(padded), size - 1).reshape(-1, width)
         places = dict(zip(stacks, np.unravel_index(lanes, shape), strict=True))
-        program = _in_chunks.lower(fixed, stacks, places).compile()  # type: ignore[attr-defined]
+        program = _in_chunks.lower(fixed, stacks, places, mesh).compile()  # type: ignore[attr-defined]
         needed = program.memory_analysis().temp_size_in_bytes
         if needed <= memory or width == 1:
             break

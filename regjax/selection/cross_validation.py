@@ -87,7 +87,8 @@ def validate(task: Task, lams: Any, folds: Folds, score: Score, keep_predictions
         lams = default_grid(task, set_up(task.sample, task.model, uses_gram(task, lams), whole), None)
         lams = lams if is_traced(lams) else np.asarray(lams, float)
 
-    small = products is not None and p <= FEW_COLUMNS and isinstance(X, Dense) and task.solver is None
+    plain = isinstance(X, Dense) and task.solver is None and task.model.elastic
+    small = plain and products is not None and p <= FEW_COLUMNS
     together = not traced and not is_traced(products) and (small or batches(task, lams))
     stacked = Fold(folds.held, folds.trained, products, own)  # type: ignore[arg-type]
     path, outcome = (_together if together else _one_by_one)(plan, task, lams, stacked, score)

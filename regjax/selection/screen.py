@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from regjax.design.memory import aligned
 from regjax.fitting.leverage import row_risk
 from regjax.fitting.model import Model, Task
 from regjax.fitting.run import Solved
@@ -68,13 +69,12 @@ class Screen:
                 parts += list(zip(slopes, allowance, strict=True))[: len(points) - start]
             owners += [b] * (len(points) - first)
         pulls = np.zeros((len(attempts), len(self.unit)), np.float32)
-        memory = np.zeros(VECTORS * n + 16, np.float32)
+        memory = aligned((VECTORS, n), np.float32)
+        memory[:] = 0
         for start in range(0, len(parts), VECTORS):
             block = parts[start : start + VECTORS]
             count = VECTORS if 2 * len(block) > VECTORS else VECTORS // 2
-            # JAX adopts a buffer that is aligned to 64 bytes, and would copy any other.
-            slopes = memory[-memory.ctypes.data % 64 // 4 :][: count * n].reshape(count, n)
-            allowance = np.zeros(count, np.float32)
+            slopes, allowance = memory[:count], np.zeros(count, np.float32)
             for i, part in enumerate(block):
                 slopes[i], allowance[i] = part
             found = np.asarray(_pulls(self.setup, self.unit, slopes, allowance))
@@ -143,7 +143,7 @@ def _prices(sample: Sample, model: Model, setup: Setup, unit: Array, subsets: Ar
     moves = (penalty.lower < penalty.upper)[1:]
     varies = lax.cond(
         jnp.any(moves & (deviation == 0)),
-        lambda: jnp.sign(shares) @ (sample.X.values != 0).astype(jnp.float32) > 0,
+        lambda: jnp.sign(shares) @ (sample.X.columns().T != 0).astype(jnp.float32) > 0,
         lambda: jnp.ones(price.shape, bool),
     )
     moves &= varies | ((sample.origin != 0) & (not model.intercept))

@@ -8,14 +8,16 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from regjax.arguments import as_floats, is_traced, require
+from regjax.fitting.eager import require_concrete
 from regjax.fitting.grid import default_grid
 from regjax.fitting.model import Keywords, Task, read_strengths, read_task
+from regjax.fitting.placement import at_any_scale
 from regjax.fitting.report import warn_unconverged
 from regjax.fitting.setup import Setup, set_up
 from regjax.fitting.summary import printable
 from regjax.progress import Progress
 from regjax.selection.folds import counted_rows, generator, shuffled
-from regjax.selection.subsamples import ShortPath, Subsamples
+from regjax.selection.subsamples import ShortPath, Subsamples, groups_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,6 +80,7 @@ class StabilitySelection(eqx.Module):
         )
 
 
+@at_any_scale
 def stability_selection(
     X: Any,
     y: Any,
@@ -92,7 +95,8 @@ def stability_selection(
     """Follows the path on many halves of the rows, and selects the variables that enough of them keep.
 
     The halves come in complementary pairs (Shah and Samworth, 2013), are stratified for classes, and are each
-    standardised from their own rows.
+    standardised from their own rows. Under a group lasso each group is one variable, in `q` and in the bound, and its
+    columns share a frequency. With several outputs, a column is kept if any of its coefficients is.
 
     Args:
         q: Each half-sample keeps the first `q` variables to enter its path, and never more. Unless `lams` is given,
@@ -107,7 +111,10 @@ def stability_selection(
     _check(task, lams, q, resamples, threshold)
     setup = set_up(task.sample, task.model, False)
     candidates, always = _roles(setup)
-    count = int(candidates.sum())
+    groups = groups_of(task.model)
+    variables = np.arange(len(always)) if groups is None else np.asarray(groups)
+    widths = np.bincount(variables[candidates])
+    count = int(np.count_nonzero(widths))
     if count == 0:
         raise ValueError("X has no column to select: each one is constant, unpenalised or held by its bounds")
     if q is not None and q > count:
@@ -117,7 +124,7 @@ def stability_selection(
 
     grid = _grid(task, setup) if lams is None else -np.sort(-lams)
     held = np.asarray(setup.shell.regulariser.penalised).reshape(len(always) + 1, -1)[1:, 0] & always
-    subsamples = Subsamples(task, setup, grid, None if q is None else int(q + held.sum()))
+    subsamples = Subsamples(task, setup, grid, None if q is None else int(np.sort(widths)[-q:].sum() + held.sum()))
     counts, failed, sizes = np.zeros((len(grid), len(always))), np.zeros((resamples, len(grid)), bool), []
     random, longest = generator(key), 0
     batch = 2 * max(BATCH_ENTRIES // (2 * sum(task.sample.X.shape)), 8)
@@ -125,10 +132,10 @@ def stability_selection(
         for done, start in enumerate(range(0, resamples, batch), 1):
             halves = np.concatenate([_pair(task, random) for _ in range(min(batch, resamples - start) // 2)])
             for b, path in enumerate(subsamples.paths(halves), start):
-                columns, kept = _first_to_enter(path, candidates, q)
-                counts[:, columns] += kept[np.minimum(np.arange(len(grid)), len(kept) - 1)]
+                first, kept = _first_to_enter(path, candidates, variables, q)
+                counts[:, first] += kept[np.minimum(np.arange(len(grid)), len(kept) - 1)]
                 failed[b, : len(kept)], longest = ~path.converged, max(longest, len(kept))
-                sizes.append(len(columns))
+                sizes.append(len(first))
             progress.report(done)
     warn_unconverged(grid, ~failed.any(axis=0), where=f" in {failed.any(axis=1).sum()} of {resamples} half-samples")
 
@@ -136,7 +143,7 @@ def stability_selection(
         places = np.arange(max(int(np.argmax(counts.any(axis=1))) - 1, 0), longest)
     else:
         places = np.argsort(np.argsort(-lams, stable=True))
-    frequencies = np.where(always, 1.0, counts[places] / resamples)
+    frequencies = np.where(always, 1.0, counts[places][:, variables] * candidates / resamples)
     frequency, size = frequencies.max(axis=0), np.mean(sizes) if q is None else float(q)
     arrays = {
         "lams": grid[places],
@@ -153,8 +160,7 @@ def stability_selection(
 
 
 def _check(task: Task, lams: Any, q: Any, resamples: Any, threshold: Any) -> None:
-    if is_traced(task.sample, task.model, lams, q, threshold):
-        raise ValueError("stability_selection does not work under jit, vmap or grad")
+    require_concrete("stability_selection", task, lams, q, threshold)
     if task.model.penalty.smooth:
         raise ValueError(f"penalty must set coefficients to zero, and {type(task.model.penalty).__name__} does not")
     if q is not None and not (isinstance(q, int | np.integer) and q >= 1):
@@ -201,9 +207,14 @@ def _pair(task: Task, random: np.random.Generator) -> Int[np.ndarray, "2 m"]:
     return halves
 
 
-def _first_to_enter(path: ShortPath, candidates: np.ndarray, q: int | None) -> tuple[np.ndarray, np.ndarray]:
+def _first_to_enter(
+    path: ShortPath, candidates: np.ndarray, variables: np.ndarray, q: int | None
+) -> tuple[np.ndarray, np.ndarray]:
     """The first q candidates on a path, and where each is kept. Of those that enter together, the larger come first."""
     ever = np.flatnonzero(path.sizes.any(axis=0) & candidates[path.columns])
-    entry = np.argmax(path.sizes[:, ever] > 0, axis=0)
-    first = ever[np.lexsort((-path.sizes[entry, ever], entry))[:q]]
-    return path.columns[first], path.sizes[:, first] > 0
+    entrants, owners = np.unique(variables[path.columns[ever]], return_inverse=True)
+    sizes = np.zeros((len(entrants), len(path.sizes)))
+    np.maximum.at(sizes, owners, path.sizes[:, ever].T)
+    entry = np.argmax(sizes > 0, axis=1)
+    first = np.lexsort((-sizes[np.arange(len(sizes)), entry], entry))[:q]
+    return entrants[first], sizes[first].T > 0

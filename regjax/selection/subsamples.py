@@ -6,24 +6,29 @@ is the path on all the columns.
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from regjax.design import Dense
+from regjax.design.sharded import Sharded
+from regjax.design.streamed import Streamed
 from regjax.fitting.model import Model, Task
 from regjax.fitting.run import run
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
+from regjax.penalties import SparseGroupLasso
 from regjax.progress import Progress
-from regjax.selection.refits import each
+from regjax.selection.refits import at_once, batches, each
 from regjax.selection.screen import Attempt, Screen, over_price
 
 GROUP = 10
 GROUP_ENTRIES = 2**19
+RETURNED_ENTRIES = 2**27
 
 
 class ShortPath(NamedTuple):
@@ -35,6 +40,12 @@ class ShortPath(NamedTuple):
     converged: Bool[np.ndarray, "l"]
 
 
+def groups_of(model: Model) -> Int[Any, "p"] | None:
+    """Each column's group, if the penalty keeps or drops groups only as wholes."""
+    penalty = model.penalty
+    return penalty.groups if isinstance(penalty, SparseGroupLasso) and not penalty.has_l1 else None
+
+
 class Subsamples:
     """Solves one task, whose `setup` is on its rows, on subsets of one size."""
 
@@ -44,10 +55,13 @@ class Subsamples:
         # With few rows a spare column costs little, and chance correlations make the entrants harder to foresee.
         self.capacity = _rounded(2 * (budget or 0) + task.model.free + (8 if self.n > 2000 else 40))
         screens = task.model.elastic and setup.shell.start.ndim == 1 and 2 * self.capacity < self.p
-        self.screen = Screen(task, setup) if screens else None
+        self.batched = batches(task, lams)
+        self.screen = Screen(task, setup) if screens and type(task.sample.X) is Dense and not self.batched else None
         self.likely: Int[np.ndarray, "k"] | None = None
 
     def paths(self, subsets: Int[np.ndarray, "B m"]) -> list[ShortPath]:
+        if self.batched:
+            return self._in_batches(subsets)
         if (screen := self.screen) is None:
             return each("refitting", lambda rows: _short_path(self._solve(rows, None)), list(subsets), self.task)
         prices = screen.prices(subsets)
@@ -55,7 +69,7 @@ class Subsamples:
             # One subset's residuals say which columns the others are likely to need, far better than the target does.
             (pilot,) = self._screened(screen, subsets[:1], prices[:1], screen.promises(subsets[:1], prices[:1]))
             screen.follow(pilot)
-            self.likely = _ever_kept(pilot)
+            self.likely = _short_path(pilot).columns
             self.capacity = len(pilot.columns) if self.budget is None else self.capacity
         promises = screen.promises(subsets, prices)
         promises[:, self.likely] = np.inf
@@ -66,6 +80,15 @@ class Subsamples:
         size = min(max(GROUP_ENTRIES // (self.n + self.p), 1), GROUP)
         groups = [slice(start, start + size) for start in range(0, len(subsets), size)]
         return [path for paths in each("refitting", solve, groups, self.task) for path in paths]
+
+    def _in_batches(self, subsets: Int[np.ndarray, "B m"]) -> list[ShortPath]:
+        """The paths on all the columns, many in each call. Only the first columns to enter come back to the host."""
+        room = self.p if self.budget is None else min(self.budget + self.task.model.free, self.p)
+        paths = []
+        for some in np.array_split(subsets, -(-len(subsets) // max(RETURNED_ENTRIES // (len(self.lams) * room), 1))):
+            found = jax.device_get(at_once(_first_entrants, (self.budget, room), self.task, self.lams, some))
+            paths += [ShortPath(at, sizes[:end], flags[:end]) for at, sizes, flags, end in zip(*found, strict=True)]
+        return paths
 
     def _solve(self, rows: Int[np.ndarray, "m"], columns: Int[np.ndarray, "k"] | None) -> Attempt:
         model = self.task.model if columns is None else _on_columns(self.task.model, columns)
@@ -91,7 +114,8 @@ class Subsamples:
                     if doubtful := int(np.count_nonzero(doubt >= 1)):
                         # A path that lacks a column runs on past its budget, where many others only seem to be needed.
                         most = len(columns) // 4 if self.budget else len(columns)
-                        needed[b, _ever_kept(attempts[b])] = needed[b, _largest(doubt, min(doubtful, most))] = True
+                        needed[b, _short_path(attempts[b]).columns] = True
+                        needed[b, _largest(doubt, min(doubtful, most))] = True
                         pending.append(b)
         return list(attempts.values())
 
@@ -114,15 +138,32 @@ def _largest(values: Float[np.ndarray, "p"], count: int) -> Int[np.ndarray, "cou
     return np.sort(np.argpartition(-values, count - 1)[:count])
 
 
-def _ever_kept(attempt: Attempt) -> Int[np.ndarray, "k"]:
-    return attempt.columns[_short_path(attempt).sizes.any(axis=0)]
+def _first_entrants(options: tuple[int | None, int], task: Task, lams: Array, rows: Array) -> tuple[Array, ...]:
+    """A subset's first `room` columns to enter, their sizes, which fits converged, and how many fits count."""
+    budget, room = options
+    solved = run(dataclasses.replace(task, sample=_part(task.sample, rows, None)), lams, budget=budget)
+    trail, shell = solved.trail, solved.setup.shell
+    sizes = jnp.nan_to_num(jnp.abs(trail.points * shell.gauge.size)).reshape(*trail.points.shape[:2], -1).max(axis=2)
+    end = trail.reached
+    if budget is not None:  # a solver that takes many strengths at once runs on past the budget
+        over = jnp.sum((sizes > 0) & shell.regulariser.penalised.reshape(len(shell.start), -1)[:, 0], axis=1) > budget
+        end = jnp.where(over.any(), jnp.minimum(jnp.argmax(over) + 1, end), end)
+    sizes = ranks = jnp.where(jnp.arange(len(lams))[:, None] < end, sizes[:, 1:], 0)
+    if (groups := groups_of(task.model)) is not None:
+        ranks = jax.ops.segment_max(sizes.T, groups, len(groups))[groups].T
+    entry = jnp.argmax(jnp.pad(ranks > 0, ((0, 1), (0, 0)), constant_values=True), axis=0)
+    at_entry = jnp.take_along_axis(ranks, entry[None], axis=0, mode="clip")[0]
+    columns = jnp.lexsort((-at_entry, entry))[:room]
+    return columns, sizes[:, columns], trail.optimal, end
 
 
 def _short_path(attempt: Attempt) -> ShortPath:
     solved, trail = attempt.solved, attempt.solved.trail
     reached, size = int(trail.reached), np.asarray(solved.setup.shell.gauge.size)
-    sizes = np.abs(np.asarray(trail.points)[:reached] * size).reshape(reached, len(size), -1).max(axis=2)
-    return ShortPath(attempt.columns, np.nan_to_num(sizes[:, 1:]), np.asarray(trail.optimal)[:reached])
+    points = np.asarray(trail.points)[:reached].reshape(reached, len(size), -1)
+    kept = 1 + np.flatnonzero(points.any(axis=(0, 2))[1:])
+    sizes = np.abs(points[:, kept] * size.reshape(len(size), -1)[kept]).max(axis=2)
+    return ShortPath(attempt.columns[kept - 1], np.nan_to_num(sizes), np.asarray(trail.optimal)[:reached])
 
 
 def _on_columns(model: Model, columns: Int[np.ndarray, "k"]) -> Model:
@@ -131,11 +172,14 @@ def _on_columns(model: Model, columns: Int[np.ndarray, "k"]) -> Model:
         penalty = eqx.tree_at(lambda old: old.factors, penalty, penalty.factors[columns])
     lower, upper = (model.lower[columns], model.upper[columns]) if model.bounded else (None, None)
     free = min(model.free, len(columns) + 1)
-    return Model(model.loss, penalty, model.standardize[columns], lower, upper, model.intercept, free)
+    standardize = model.standardize[columns]
+    return dataclasses.replace(model, penalty=penalty, standardize=standardize, lower=lower, upper=upper, free=free)
 
 
 @jax.jit
 def _part(sample: Sample, rows: Int[Array, "m"], columns: Int[Array, "k"] | None) -> Sample:
-    X = sample.X.rows(rows) if columns is None else Dense(sample.X.values[rows[:, None], columns])
+    if isinstance(sample.X, Sharded | Streamed):  # its rows stay where they are
+        return dataclasses.replace(sample, weights=jnp.zeros(len(sample.y)).at[rows].set(sample.row_weights[rows]))
+    X = sample.X.rows(rows) if columns is None else Dense(cast(Dense, sample.X).values[rows[:, None], columns])
     y, weights, offset = jax.tree.map(lambda values: values[rows], (sample.y, sample.weights, sample.offset))
     return Sample(X, sample.origin if columns is None else sample.origin[columns], y, sample.level, weights, offset)
