@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from regjax.design.base import Design
+from regjax.design.memory import require_memory
 from regjax.design.tiles import Tiles
 from regjax.precision import working_dtype
 
@@ -56,6 +57,8 @@ class Streamed(Design):
 
     def columns(self, index: Int[Array, "k"] | None = None) -> Float[Array, "k n"]:
         index = jnp.arange(self.size[1]) if index is None else index
+        job = f"A working set of {len(index):,} of the memory-mapped X's columns"
+        require_memory(3 * 8 * len(index) * self.size[0], job, "Use fewer rows or columns, or larger strengths")
         return self._ask(Tiles.columns, (len(index), self.size[0]), index)
 
     def rows(self, index: Int[Array, "m"]) -> "Streamed":

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from regjax.arguments import is_traced
+from regjax.design.memory import require_memory
 from regjax.design.streamed import Streamed
 from regjax.design.tiles import Tiles
 from regjax.fitting.route import MAX_WHOLE
@@ -26,9 +27,17 @@ def streams(X: np.ndarray, arguments: dict[str, Any]) -> bool:
     screened = getattr(arguments.get("penalty"), "smooth", False) is False
     if getattr(arguments.get("loss"), "quadratic", True) and (screened or X.shape[1] < min(len(X), MAX_WHOLE)):
         return True
-    import psutil
+    try:
+        require_room(X)
+    except ValueError:
+        return True
+    return False
 
-    return 2 * X.size * working_dtype().itemsize > psutil.virtual_memory().available
+
+def require_room(X: np.ndarray) -> None:
+    """Refuses to load a file that the memory cannot hold, along with the copy that is made of it."""
+    remedy = "Only fit, path, lam_max, cross_validate and predict stream a file, with the default solver and no trace"
+    require_memory(2 * 8 * X.size, f"Loading the memory-mapped X of shape {X.shape}", remedy)
 
 
 class Mapped(np.ndarray):

@@ -15,27 +15,38 @@ from regjax.arguments import is_traced
 from regjax.design.sharded import mesh_of, row_axes
 from regjax.design.tiles import is_mapped
 from regjax.fitting.hosts import on_several_hosts, require_agreement, to_host
-from regjax.fitting.mapped import Mapped, streams
+from regjax.fitting.mapped import Mapped, require_room, streams
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def at_any_scale(function: Function) -> Function:
     """A function with an argument X, made to take one that is sharded or memory-mapped."""
+    return _placing(function, files=True)
+
+
+def on_any_mesh(function: Function) -> Function:
+    """`at_any_scale` for a function that reads X too often to leave it in a file."""
+    return _placing(function, files=False)
+
+
+def _placing(function: Function, files: bool) -> Function:
     names = [p.name for p in inspect.signature(function).parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
     place = names.index("X")
 
     @functools.wraps(function)
     def placed(*args: Any, **keywords: Any) -> Any:
-        X = args[place] if place < len(args) else keywords.get("X")
+        X: Any = args[place] if place < len(args) else keywords.get("X")
         if not is_mapped(X) and mesh_of(X) is None:
             return function(*args, **keywords)
         inspect.signature(function).bind(*args, **keywords)
         arguments = dict(zip(names, args, strict=False)) | keywords
         if not is_mapped(X):
             return _on_mesh(function, arguments)
-        if streams(X, arguments):
+        if files and streams(X, arguments):
             arguments["X"] = X.view(Mapped)
+        else:
+            require_room(X)
         return jax.block_until_ready(function(**arguments))
 
     return cast(Function, placed)

@@ -11,7 +11,7 @@ from regjax.arguments import as_floats, is_traced, require
 from regjax.fitting.eager import require_concrete
 from regjax.fitting.grid import default_grid
 from regjax.fitting.model import Keywords, Task, read_strengths, read_task
-from regjax.fitting.placement import at_any_scale
+from regjax.fitting.placement import on_any_mesh
 from regjax.fitting.report import warn_unconverged
 from regjax.fitting.setup import Setup, set_up
 from regjax.fitting.summary import printable
@@ -80,7 +80,7 @@ class StabilitySelection(eqx.Module):
         )
 
 
-@at_any_scale
+@on_any_mesh
 def stability_selection(
     X: Any,
     y: Any,

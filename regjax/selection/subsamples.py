@@ -16,7 +16,6 @@ from jaxtyping import Array, Bool, Float, Int
 
 from regjax.design import Dense
 from regjax.design.sharded import Sharded
-from regjax.design.streamed import Streamed
 from regjax.fitting.model import Model, Task
 from regjax.fitting.run import run
 from regjax.fitting.sample import Sample
@@ -178,7 +177,7 @@ def _on_columns(model: Model, columns: Int[np.ndarray, "k"]) -> Model:
 
 @jax.jit
 def _part(sample: Sample, rows: Int[Array, "m"], columns: Int[Array, "k"] | None) -> Sample:
-    if isinstance(sample.X, Sharded | Streamed):  # its rows stay where they are
+    if isinstance(sample.X, Sharded):  # its rows stay where they are
         return dataclasses.replace(sample, weights=jnp.zeros(len(sample.y)).at[rows].set(sample.row_weights[rows]))
     X = sample.X.rows(rows) if columns is None else Dense(cast(Dense, sample.X).values[rows[:, None], columns])
     y, weights, offset = jax.tree.map(lambda values: values[rows], (sample.y, sample.weights, sample.offset))
