@@ -15,15 +15,15 @@ from regjax.fitting.model import Model, Task
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
 from regjax.node import Node
-from regjax.objective.regulariser import Elastic
-from regjax.penalties import ElasticNet
+from regjax.objective.regulariser import Elastic, Smooth
+from regjax.penalties import ElasticNet, Tikhonov
 from regjax.penalties.folded import FoldedConcave
 from regjax.precision import compiled
 from regjax.solvers.base import Solver
 from regjax.solvers.multipliers import Multipliers
 from regjax.solvers.nested import Nested
 from regjax.solvers.newton import Newton
-from regjax.solvers.spectral import Spectrum, factorise
+from regjax.solvers.spectral import Spectrum, factorise, factorise_smooth
 from regjax.solvers.sprint import Sprint
 from regjax.solvers.walk import Trail
 from regjax.solvers.working_set import crowded
@@ -124,17 +124,22 @@ def uses_gram(task: Task, lams: Any) -> bool:
 
 
 def diagonalises(task: Task, lams: Any) -> bool:
-    """Whether one factorisation serves the whole grid: under a ridge, or with no penalty at all."""
+    """Whether one factorisation serves the whole grid: under a quadratic penalty, or with no penalty at all."""
     model, unpenalised = task.model, isinstance(lams, np.ndarray) and not lams.any()
-    plain = model.elastic and not model.bounded and model.loss.by_row and not model.loss.outputs(task.sample.y)
-    return plain and (model.ridge or unpenalised) and (task.solver is None or isinstance(task.solver, Newton))
+    (n, p), outputs = task.sample.X.shape, math.prod(model.loss.outputs(task.sample.y))
+    quadratic = model.ridge or (isinstance(model.penalty, Tikhonov) and p <= MAX_CAPACITY)
+    fits = outputs == 1 or (model.loss.quadratic or min(n, p) * outputs <= MAX_WHOLE) and not unpenalised
+    usual = task.solver is None or isinstance(task.solver, Newton)
+    return (quadratic or unpenalised) and fits and usual and not model.bounded
 
 
 @functools.partial(compiled, static_argnames="precise")
 def spectrum_of(sample: Sample, model: Model, setup: Setup, precise: bool) -> Spectrum:
-    """The ridge's spectrum or, for another penalty, that of a ridge which does not depend on the columns' units."""
+    """A smooth penalty's spectrum or, for another penalty, that of a ridge which does not depend on the columns' units."""
     problem = jax.lax.stop_gradient(setup.problem(sample))
     penalty = problem.regulariser
+    if isinstance(penalty, Smooth) and len(problem.start) <= MAX_CAPACITY + 1:
+        return factorise_smooth(problem)
     metric = penalty.l2 if model.ridge and isinstance(penalty, Elastic) else penalty.penalised * problem.gauge.size**2
     return factorise(problem, metric.reshape(len(metric), -1)[:, 0], model.free, precise)
 

@@ -125,11 +125,7 @@ def _regulariser(model: Model, shape: tuple[int, ...], scale: Array, live: Array
         return Elastic(lower, upper, penalty.l1_ratio * rates, (1 - penalty.l1_ratio) * rates, plain)
     if isinstance(penalty, FoldedConcave):
         return Folded(lower, upper, rates, none, penalty)
-    return (
-        Smooth(lower, upper, none, none, penalty, rates > 0)
-        if penalty.smooth
-        else General(lower, upper, penalty, rates > 0)
-    )
+    return (Smooth.of if penalty.smooth else General)(lower, upper, penalty, rates > 0)
 
 
 def _gram_risk(products: Float[Array, "2+p 2+p"], centre: Float[Array, "p"], multiplier: Array) -> GramRisk:

@@ -50,7 +50,8 @@ class Gauge(Node):
         size = self.size if size is None else size
         level = jnp.minimum(lam, jnp.max(jnp.where(regulariser.penalised, jnp.abs(gradient), 0)))
         level = jnp.minimum(jnp.where(level > 0, level, jnp.inf), self.slope * size)
-        threshold = jnp.maximum(jnp.maximum(tol * level, self.floor(x, size)), jnp.finfo(x.dtype).tiny)
+        floor = self.floor(x, size) + regulariser.rounding(x, lam)
+        threshold = jnp.maximum(jnp.maximum(tol * level, floor), jnp.finfo(x.dtype).tiny)
         return jnp.where(threshold < jnp.inf, threshold, jnp.nan)  # a point that has overflowed passes nothing
 
     def excess(self, regulariser: Regulariser, x: Point, gradient: Point, lam: Scalar, tol: ScalarLike) -> Point:

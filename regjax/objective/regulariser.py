@@ -58,6 +58,10 @@ class Regulariser(Node):
         """How near each coordinate at zero is to entering. No rate counts as under `least`."""
         raise NotImplementedError
 
+    def rounding(self, x: Point, lam: Scalar) -> ArrayLike:
+        """The rounding error of `pull`, where that is a sum of terms which cancel."""
+        return 0.0
+
     def pull(self, x: Point, lam: Scalar) -> Point:
         """The gradient of the smooth part."""
         return jax.grad(self.smooth)(x, lam)
@@ -154,6 +158,18 @@ class Smooth(Kinked):
 
     penalty: Penalty
     charged: Mask
+    stiffness: Scalar
+    """About the largest eigenvalue of the penalty's Hessian at zero, for lam = 1."""
+
+    @classmethod
+    def of(cls, lower: Point, upper: Point, penalty: Penalty, charged: Mask) -> "Smooth":
+        none, one = jnp.zeros_like(lower), jnp.ones((), lower.dtype)
+        smooth = cls(lower, upper, none, none, penalty, charged, one)
+        product = jax.linearize(lambda x: lax.stop_gradient(smooth).pull(x, one), none)[1]
+        probe = jnp.sin(jnp.arange(1, none.size + 1, dtype=none.dtype) ** 2).reshape(none.shape)
+        for _ in range(3):
+            probe = product(probe / jnp.maximum(jnp.max(jnp.abs(probe)), epsilon() ** 4))
+        return dataclasses.replace(smooth, stiffness=jnp.nan_to_num(jnp.max(jnp.abs(probe)), posinf=0))
 
     @property
     def penalised(self) -> Mask:
@@ -161,6 +177,12 @@ class Smooth(Kinked):
 
     def smooth(self, x: Point, lam: Scalar) -> Scalar:
         return self.penalty.value(jnp.where(self.charged, x, 0)[1:], lam)
+
+    def rounding(self, x: Point, lam: Scalar) -> Point:
+        return 4 * epsilon() * lam * self.stiffness * self.charged * jnp.max(jnp.abs(x) * self.charged)
+
+    def steps(self, curvature: Point, lam: Scalar) -> Point:
+        return 1 / (curvature + lam * self.stiffness * self.charged)
 
     def bent(self, hessian: Float[Array, "m m"], x: Point, lam: Scalar) -> Float[Array, "m m"]:
         return hessian + jax.jacfwd(self.pull)(x, lam).reshape(hessian.shape)

@@ -38,7 +38,7 @@ def line_search(
         return jnp.sum((gradient + penalty.pull(point, lam)) * direction) + price
 
     decrease = -slope_at(x, gradient)
-    rounding += jnp.sum(jnp.abs(direction) * gauge.floor(x))
+    rounding += jnp.sum(jnp.abs(direction) * (gauge.floor(x) + penalty.rounding(x, lam)))
     allowed = jnp.minimum(0.8 * decrease, 0.01 * gauge.slope**2 / gauge.curvature) + rounding
     before = problem.value(x)
     visible = decrease > epsilon() ** 0.5 * (jnp.abs(before) + gauge.curvature * jnp.sum((x * gauge.size) ** 2))

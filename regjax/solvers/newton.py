@@ -64,7 +64,7 @@ class Newton(Solver):
     def step(self, problem: Problem, x: Point, state: NewtonState) -> tuple[Point, NewtonState]:
         penalty, lam, gauge = problem.regulariser, problem.lam, problem.gauge
         assert isinstance(penalty, Kinked)
-        ridge, floor = lam * penalty.l2, gauge.floor(x)
+        ridge, floor = lam * penalty.l2, gauge.floor(x) + penalty.rounding(x, lam)
 
         def rebuild() -> Tableau:
             hessian = penalty.bent(problem.risk.hessian(x), x, lam)

@@ -1,16 +1,18 @@
-"""Ridge in the basis that diagonalises it, where one factorisation serves every strength."""
+"""A quadratic penalty in the basis that diagonalises it, where one factorisation serves every strength."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
 
 from regjax.design import Block
 from regjax.objective.problem import Problem
 from regjax.objective.regulariser import Elastic
 from regjax.objective.risk import GramRisk, Point, RowRisk, Scalar
+from regjax.penalties.factors import by_column
 from regjax.precision import epsilon
 from regjax.solvers.base import Solver
 from regjax.solvers.walk import Limits, Trail, walk
@@ -46,8 +48,7 @@ def factorise(problem: Problem, metric: Float[Array, "1+p"], free: int, precise:
     if isinstance(risk, GramRisk):
         cross = risk.gram[index] * chosen[:, None]
     else:
-        assert isinstance(risk, RowRisk)
-        columns = risk.design.columns() * jnp.sqrt(risk.weights * problem.gauge.curvature)
+        columns = _weighted_columns(problem)
         unpenalised = columns[index] * chosen[:, None]
         cross = unpenalised @ columns.T
 
@@ -62,6 +63,44 @@ def factorise(problem: Problem, metric: Float[Array, "1+p"], free: int, precise:
     vectors = jnp.pad(vectors, ((0, 0), (len(index), 0)))
     basis = vectors.at[index].add((jnp.pad(own, ((0, 0), (0, len(values)))) - regression @ vectors) * chosen[:, None])
     return Spectrum(basis, jnp.concatenate([own_values, values]), jnp.arange(basis.shape[1]) >= len(index))
+
+
+def factorise_smooth(problem: Problem) -> Spectrum:
+    """The spectrum for a smooth penalty's Hessian at the start, which for a quadratic one is the penalty itself.
+
+    The two Hessians are diagonalised together, in the metric of their sum, since either may be singular.
+    """
+    risk, penalty, start = problem.risk, problem.regulariser, problem.start
+    size = problem.gauge.size.reshape(len(start), -1)[:, 0]
+    moves = (penalty.lower < penalty.upper).reshape(len(start), -1).any(axis=1)
+
+    def pull(first: Float[Array, "1+p"]) -> Float[Array, "1+p"]:  # of the first output
+        x = start.reshape(len(start), -1).at[:, 0].add(first * moves).reshape(start.shape)
+        return penalty.pull(x, jnp.ones((), x.dtype)).reshape(len(x), -1)[:, 0] * moves
+
+    ridge = jax.jacfwd(pull)(jnp.zeros_like(size))
+    columns = None if isinstance(risk, GramRisk) else _weighted_columns(problem)
+    gram = cast(GramRisk, risk).gram if columns is None else columns @ columns.T
+    balance = jnp.trace(gram) / jnp.where(jnp.trace(ridge) > 0, jnp.trace(ridge), 1)
+    both = gram + balance * ridge
+    factor = jnp.linalg.cholesky(both + jnp.diag(jnp.where(moves, epsilon() ** 0.85 * jnp.diag(both), 1)))
+    if columns is None:
+        values, vectors = _positive_eigh(
+            solve_triangular(factor, solve_triangular(factor, gram, lower=True).T, lower=True)
+        )
+    else:
+        values, vectors = _principal_axes(solve_triangular(factor, columns, lower=True), False)
+    basis = solve_triangular(factor, vectors, lower=True, trans="T") * moves[:, None]
+    rates = jnp.sum(basis * (ridge @ basis), axis=0)
+    charged = balance * rates > epsilon() ** 0.85
+    rates = jnp.where(charged, rates, 1)
+    return Spectrum(basis * jax.lax.rsqrt(rates), values / rates, charged)
+
+
+def _weighted_columns(problem: Problem) -> Float[Array, "1+p n"]:
+    """The columns whose Gram matrix is about the null model's Hessian."""
+    assert isinstance(problem.risk, RowRisk)
+    return problem.risk.design.columns() * jnp.sqrt(problem.risk.weights * problem.gauge.curvature)
 
 
 def _positive_eigh(matrix: Float[Array, "k k"]) -> tuple[Float[Array, "k"], Float[Array, "k k"]]:
@@ -92,7 +131,7 @@ def spectral_walk(
         # A threshold for each direction is not one for each column, hence the margin.
         stricter = Limits(0.01 * limits.tol, limits.max_steps, len(lams))
         found = walk(reduced, solver, lams, Trail.begin(reduced.start, len(lams)), stricter)[0]
-        points, steps = found.points @ spectrum.basis.T, found.steps
+        points, steps = jnp.moveaxis(jnp.tensordot(found.points, spectrum.basis, (1, 1)), -1, 1), found.steps
     else:
         points, steps = jax.vmap(lambda lam: _closed_form(problem, spectrum, lam))(lams), trail.steps + 1
     optimal = jax.vmap(lambda x, lam: problem.at(lam).optimal(x, limits.tol))(points, lams)
@@ -102,12 +141,10 @@ def spectral_walk(
 
 
 def _closed_form(problem: Problem, spectrum: Spectrum, lam: Scalar) -> Point:
-    ridge = lam * spectrum.charged
-    curvature = jnp.where(spectrum.values > 0, spectrum.values + ridge, 1)
-    theta, x = jnp.zeros_like(curvature), jnp.zeros_like(problem.start)
+    curvature = jnp.where(spectrum.values > 0, spectrum.values + lam * spectrum.charged, 1)
+    x = jnp.zeros_like(problem.start)
     for _ in range(2):  # the second round removes the factorisation's rounding
-        theta -= (problem.risk.value_and_grad(x)[1] @ spectrum.basis + ridge * theta) / curvature
-        x = spectrum.basis @ theta
+        x -= spectrum.basis @ (problem.at(lam).smooth_value_and_grad(x)[1].T @ spectrum.basis / curvature).T
     return x
 
 
@@ -115,12 +152,16 @@ def _in_basis(problem: Problem, risk: RowRisk, spectrum: Spectrum) -> Problem:
     """The problem over the spectrum's directions, of which there are at most about as many as rows."""
     spans, columns = spectrum.values > 0, spectrum.basis.T @ risk.design.columns()
     values = jnp.where(spans, spectrum.values, problem.gauge.curvature)
-    reach = jnp.where(spans, jnp.inf, 0).astype(values.dtype)
-    start = columns @ (risk.weights * problem.gauge.curvature * risk.design.times(problem.start)) / values
+    start = columns @ (risk.weights * problem.gauge.curvature * risk.design.times(problem.start).T).T
+
+    def spread(values: Array) -> Point:
+        return jnp.broadcast_to(by_column(values, start), start.shape).astype(start.dtype)
+
+    reach = spread(jnp.where(spans, jnp.inf, 0))
     return dataclasses.replace(
         problem,
         risk=dataclasses.replace(risk, design=Block(columns)),
-        regulariser=Elastic(-reach, reach, jnp.zeros_like(values), spectrum.charged.astype(values.dtype)),
-        start=jnp.where(spectrum.charged, 0, start),
-        gauge=dataclasses.replace(problem.gauge, size=jnp.sqrt(values / problem.gauge.curvature)),
+        regulariser=Elastic(-reach, reach, jnp.zeros_like(start), spread(spectrum.charged)),
+        start=start * spread(~spectrum.charged / values),
+        gauge=dataclasses.replace(problem.gauge, size=spread(jnp.sqrt(values / problem.gauge.curvature))),
     )

@@ -8,15 +8,22 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from regjax.objective.problem import Problem
-from regjax.objective.regulariser import Kinked
+from regjax.objective.regulariser import Folded, Kinked, Regulariser
 from regjax.objective.risk import Point, RowRisk, Scalar
 from regjax.solvers.base import Solver
 from regjax.solvers.walk import Limits, Trail, walk
 
-BLOCK = 25
-
-
 Promise = Float[Array, "1+p"]
+
+
+def _block(solver: Solver, penalty: Regulariser) -> int:
+    """How many strengths share a working set. Those after a miss are wasted, but a new set costs a new Hessian."""
+    if isinstance(penalty, Folded):  # a column that enters is not shrunk, and so changes what the others want
+        return BF
+    return 25 if solver.curved or getattr(solver, "lanes", 1) > 1 else BS
+
+
+BF, BS = 4, 8
 
 
 def _by_column(values: Point) -> Array:
@@ -54,7 +61,7 @@ def screened_walk(
     """
     risk, penalty = problem.risk, problem.regulariser
     assert isinstance(risk, RowRisk)
-    block = jnp.arange(min(BLOCK, len(lams)), dtype=jnp.int32)
+    block = jnp.arange(min(_block(solver, penalty), len(lams)), dtype=jnp.int32)
 
     def play(carry: tuple[Trail, Promise, Array]) -> tuple[Trail, Promise, Array]:
         trail, promise, spent = carry

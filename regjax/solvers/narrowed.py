@@ -1,0 +1,118 @@
+"""A solver's passes over X in float32, which halves the memory that they read, with float64's answers."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int, ScalarLike
+
+from regjax.design import Block
+from regjax.objective.problem import Problem
+from regjax.objective.risk import Point, RowRisk, Scalar
+from regjax.precision import epsilon
+from regjax.solvers.base import Solver
+
+LEAST_TOL = 1e-5
+"""The tightest `tol` that it can certify. The error of its gradients is kept under a tenth of this."""
+
+
+class _Single(Block):
+    """A block in float32, whose products take and give the working dtype."""
+
+    def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "n ..."]:
+        return super().times(coef.astype(jnp.float32)).astype(coef.dtype)
+
+    def transposed_times(self, values: Float[Array, "n ..."]) -> Float[Array, "p ..."]:
+        return super().transposed_times(values.astype(jnp.float32)).astype(values.dtype)
+
+    def gram(self, weights: Float[Array, "n"], index: Int[Array, "k"] | None = None) -> Float[Array, "k k"]:
+        return super().gram(weights.astype(jnp.float32), index).astype(weights.dtype)
+
+
+class Anchor(NamedTuple):
+    """What is known in full precision at one point."""
+
+    x: Point
+    eta: Float[Array, "n ..."]
+    slope: Float[Array, "n ..."]
+    gradient: Point
+
+    @classmethod
+    def at(cls, risk: RowRisk, x: Point) -> "Anchor":
+        eta = risk.predictor(x)
+        slope = jax.grad(risk.total)(eta)
+        return cls(x, eta, slope, risk.design.transposed_times(slope))
+
+
+class _Anchored(RowRisk):
+    """The risk from its design's products with changes since an anchor, so that their rounding shrinks with those."""
+
+    anchor: Anchor
+
+    def predictor(self, x: Point) -> Float[Array, "n ..."]:
+        return self.anchor.eta + self.design.times(x - self.anchor.x)
+
+    def value_and_grad(self, x: Point) -> tuple[Scalar, Point]:
+        value, slope = jax.value_and_grad(self.total)(self.predictor(x))
+        return value, self.anchor.gradient + self.design.transposed_times(slope - self.anchor.slope)
+
+
+class NarrowedState(NamedTuple):
+    inner: Any
+    design: _Single
+    anchor: Anchor
+    steps: Int[Array, ""]  # at this strength
+
+
+class Narrowed(Solver):
+    """`inner`, on a float32 copy of the columns. The anchor moves whenever the rounding could begin to matter.
+
+    Columns so collinear that a float32 Hessian is no guide make it give up.
+    """
+
+    provisional = True
+
+    inner: Solver
+
+    @property
+    def curved(self) -> bool:  # type: ignore[override]
+        return self.inner.curved
+
+    def init(self, problem: Problem, x: Point) -> NarrowedState:
+        assert isinstance(problem.risk, RowRisk)
+        design = _Single(lax.optimization_barrier(problem.risk.design.columns().astype(jnp.float32)))
+        state = NarrowedState(None, design, Anchor.at(problem.risk, x), jnp.zeros((), jnp.int32))
+        return state._replace(inner=self.inner.init(_seen(problem, x, state), x))
+
+    def resume(self, problem: Problem, x: Point, state: NarrowedState) -> NarrowedState:
+        return state._replace(inner=self.inner.resume(_seen(problem, x, state), x, state.inner), steps=0 * state.steps)
+
+    def finished(self, problem: Problem, x: Point, state: NarrowedState, tol: ScalarLike) -> tuple[Array, Array]:
+        optimal, stop = self.inner.finished(_seen(problem, x, state), x, state.inner, tol)
+        return optimal & stop, stop | ((state.steps >= 40) & self.curved)
+
+    def step(self, problem: Problem, x: Point, state: NarrowedState) -> tuple[Point, NarrowedState]:
+        risk, gauge = problem.risk, problem.gauge
+        assert isinstance(risk, RowRisk)
+        x, inner = self.inner.step(_seen(problem, x, state), x, state.inner)
+        allowed = gauge.threshold(problem.regulariser, x, inner.gradient, problem.lam, LEAST_TOL / 10)
+        drifted = jnp.any(_drift(problem, x, state.anchor) * gauge.size > allowed)
+        anchor = lax.cond(drifted, lambda: Anchor.at(risk, x), lambda: state.anchor)
+        if self.curved:
+            inner = inner._replace(gradient=jnp.where(drifted, anchor.gradient, inner.gradient))
+        return x, NarrowedState(inner, state.design, anchor, state.steps + 1)
+
+
+def _drift(problem: Problem, x: Point, anchor: Anchor) -> Scalar:
+    """The rounding error of the gradient at x, per unit of a column's size."""
+    return 2.0**-24 * problem.gauge.curvature * jnp.sqrt(jnp.sum(((x - anchor.x) * problem.gauge.size) ** 2))
+
+
+def _seen(problem: Problem, x: Point, state: NarrowedState) -> Problem:
+    risk, gauge = problem.risk, problem.gauge
+    assert isinstance(risk, RowRisk)
+    risk = _Anchored(state.design, risk.loss, risk.y, risk.weights, risk.offset, state.anchor)
+    gauge = dataclasses.replace(gauge, noise=gauge.noise + _drift(problem, x, state.anchor) / epsilon())
+    return dataclasses.replace(problem, risk=risk, gauge=gauge)
