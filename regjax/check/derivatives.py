@@ -24,7 +24,7 @@ class Agreement(Verdict):
     error: float
     """The relative difference there. An entry that is zero to rounding is measured against that rounding."""
     worst: str = eqx.field(static=True)
-    """The entry's name, such as x['w'][2]. A Hessian's has two."""
+    """The entry's name, such as `x['w'][2]`. A Hessian's has two."""
     by_hand: float
     autodiff: float
     numerical: float

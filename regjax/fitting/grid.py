@@ -10,11 +10,12 @@ from jaxtyping import Array, Float
 
 from regjax.arguments import is_traced
 from regjax.fitting.model import Task
-from regjax.fitting.route import spectrum_of
+from regjax.fitting.route import has_spectrum, spectrum_of
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
 from regjax.fitting.stages import solve
 from regjax.objective.implicit import as_minimiser
+from regjax.objective.regulariser import Elastic
 from regjax.objective.risk import Point, Scalar
 from regjax.precision import compiled
 from regjax.solvers.spectral import Spectrum
@@ -30,17 +31,20 @@ def null_model(task: Task, setup: Setup, length: int = LENGTH) -> Point:
     return solve(exact, _with_penalised_at_rest(setup), np.ones(length), until=1).x
 
 
-def largest_strength(task: Task, setup: Setup) -> Scalar:
+def largest_strength(task: Task, setup: Setup, null: Point | None = None) -> Scalar:
     """The least strength at which every penalised coefficient rests at zero, or at its bound nearest to zero."""
-    return _largest_strength(task.sample, setup, null_model(task, setup), task.model.free if is_traced(setup) else 0)
+    null = null_model(task, setup) if null is None else null
+    return _largest_strength(task.sample, setup, null, task.model.free if is_traced(setup) else 0)
 
 
-def default_grid(task: Task, setup: Setup, spectrum: Spectrum | None) -> Float[Array, "L"]:
+def default_grid(task: Task, setup: Setup, spectrum: Spectrum | None, null: Point | None = None) -> Float[Array, "L"]:
     """From λmax down to 10⁻⁴ of it, or 10⁻² with more columns than rows. A smooth penalty's spans the spectrum."""
+    n, p = task.sample.X.shape
+    if task.model.penalty.smooth and not has_spectrum(task.sample.X):
+        return _spanning_grid(_even_spectrum(setup, n))
     if task.model.penalty.smooth:
         return _spanning_grid(spectrum or spectrum_of(task.sample, task.model, setup, False))
-    n, p = task.sample.X.shape
-    return _grid_below(largest_strength(task, setup), 1e-2 if p > n else 1e-4)
+    return _grid_below(largest_strength(task, setup, null), 1e-2 if p > n else 1e-4)
 
 
 @compiled
@@ -65,6 +69,19 @@ def _largest_strength(sample: Sample, setup: Setup, null: Point, differentiated:
 @functools.partial(compiled, static_argnames="ratio")
 def _grid_below(top: Scalar, ratio: float) -> Float[Array, "L"]:
     return jnp.where(top == 0, 1, top) * np.geomspace(1, ratio, LENGTH)
+
+
+@compiled
+def _even_spectrum(setup: Setup, n: int) -> Spectrum:
+    """For an X that cannot be factorised: equal eigenvalues, with the sum that the true ones have."""
+    box, gauge = setup.shell.regulariser, setup.shell.gauge
+    metric = box.l2 if isinstance(box, Elastic) else box.penalised * gauge.size**2
+    ratios = jnp.where((box.lower < box.upper) & (metric > 0), gauge.curvature * gauge.size**2 / metric, 0)
+    ratios = ratios.reshape(len(ratios), -1)[:, 0]
+    rank = jnp.minimum(jnp.sum(ratios > 0), n)
+    return Spectrum(
+        jnp.zeros((0, len(ratios))), jnp.full_like(ratios, ratios.sum() / rank), jnp.arange(len(ratios)) < rank
+    )
 
 
 @compiled

@@ -180,13 +180,16 @@ def warn_unconverged(lams: Any, converged: Any, separated: Any = False, where: s
     warn(f"The fit did not converge at {at}{where}. {cause}.", ConvergenceWarning)
 
 
-def warn_not_unique(spectrum: Spectrum, setup: Setup) -> None:
+def warn_not_unique(spectrum: Spectrum | None, setup: Setup, weights: Float[Array, "n"]) -> None:
+    """With no spectrum, all that is known of the rank is that the rows bound it."""
     box = setup.shell.regulariser
     moving = np.asarray(box.lower < box.upper)
-    rank, columns = np.count_nonzero(np.asarray(spectrum.values)), moving.reshape(len(moving), -1).any(axis=1).sum()
+    rank = np.count_nonzero(np.asarray(weights if spectrum is None else spectrum.values))
+    columns = moving.reshape(len(moving), -1).any(axis=1).sum()
     if rank < columns:
+        span = f"{'at most' if spectrum is None else 'only'} {rank} dimensions"
         warn(
-            f"At lam=0 the solution is not unique: {columns} parameters span only {rank} dimensions. This is one "
+            f"At lam=0 the solution is not unique: {columns} parameters span {span}. This is one "
             "minimiser. Ridge() with the default solver and no bounds gives the one of least norm.",
             NotUniqueWarning,
         )

@@ -11,11 +11,13 @@ import numpy as np
 
 from regjax import precision
 from regjax.arguments import is_traced
+from regjax.design.base import SPARE_ENTRIES, Design
 from regjax.fitting.model import Model, Task
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
 from regjax.node import Node
 from regjax.objective.regulariser import Elastic, Smooth
+from regjax.objective.risk import GramRisk, RowRisk
 from regjax.penalties import ElasticNet, Tikhonov
 from regjax.penalties.folded import FoldedConcave
 from regjax.precision import compiled
@@ -32,6 +34,7 @@ MAX_WHOLE = 2048
 """The most variables that Newton's method takes at once before a working set has shown that it needs more."""
 FIRST_CAPACITY = 1024
 MAX_CAPACITY = 4096
+FEW_ROWS = 512
 _NEWTON, _NESTED, _SPRINT = Newton(reuse=True), Nested(Multipliers()), Sprint()
 
 
@@ -51,9 +54,9 @@ class Stage(Node):
 
 
 def route(
-    model: Model, solver: Solver | None, n: int, shape: tuple[int, ...], spectrum: Spectrum | None, traced: bool
+    model: Model, solver: Solver | None, X: Design, shape: tuple[int, ...], spectrum: Spectrum | None, traced: bool
 ) -> Iterator[Stage]:
-    """The stages for n rows and points of this shape. Each takes over where the one before stops short.
+    """The stages for X and points of this shape. Each takes over where the one before stops short.
 
     First comes a first-order solver, if one is likely to be quickest. Then a second-order one, which no conditioning
     defeats, for as long as the support fits in a matrix. Last comes one that needs no matrix.
@@ -62,7 +65,7 @@ def route(
         yield Stage(solver)
         return
     sure = solver or (_NEWTON if model.kinked else _NESTED)
-    columns, outputs = shape[0], math.prod(shape[1:])
+    n, columns, outputs = X.shape[0], shape[0], math.prod(shape[1:])
     whole = _whole(n, columns, outputs)
     if spectrum is not None:
         yield Stage(solver or _NEWTON, spectrum=spectrum)
@@ -74,8 +77,9 @@ def route(
             capacity = most + 1 if traced else 2 * capacity
 
     first = min(_roomy(n), FIRST_CAPACITY // outputs)
-    if solver is None and (quick := _quick(model, whole)) is not None:
-        yield from widening(quick, min(_roomy(n), 4096) if precision.accelerated() else first, columns // 2)
+    if solver is None and (quick := _quick(model, X, whole)) is not None:
+        ample = min(_roomy(n), max(4096, columns // 16 * X.sparse))  # where spare columns cost little
+        yield from widening(quick, ample if precision.accelerated() or X.sparse else first, columns // 2)
         if whole or not (traced and model.screens):
             yield Stage(quick)
     yield from widening(sure, first, MAX_CAPACITY // outputs)
@@ -95,12 +99,15 @@ def route(
     yield Stage(FISTA(restart=True, precondition=True))
 
 
-def _quick(model: Model, whole: bool) -> Solver | None:
+def _quick(model: Model, X: Design, whole: bool) -> Solver | None:
     """The first-order solver to try first, if any."""
     if isinstance(model.penalty, FoldedConcave):  # which stationary point it finds depends on the order of strengths
         return None
     if precision.accelerated():
         return Sprint(stride=20, lanes=100)
+    if X.sparse and not whole and X.shape[0] > FEW_ROWS:
+        # A pass over a sparse support costs far less than a pivot. Past MAX_CAPACITY there is no one to give up to.
+        return _SPRINT if min(X.shape) < MAX_CAPACITY else Sprint(patience=20_000)
     if model.kinked:
         return None
     return Nested(_SPRINT) if whole and not model.loss.quadratic else _SPRINT
@@ -128,16 +135,30 @@ def diagonalises(task: Task, lams: Any) -> bool:
     model, unpenalised = task.model, isinstance(lams, np.ndarray) and not lams.any()
     (n, p), outputs = task.sample.X.shape, math.prod(model.loss.outputs(task.sample.y))
     quadratic = model.ridge or (isinstance(model.penalty, Tikhonov) and p <= MAX_CAPACITY)
-    fits = outputs == 1 or (model.loss.quadratic or min(n, p) * outputs <= MAX_WHOLE) and not unpenalised
+    fits = outputs == 1 or (not unpenalised and (model.loss.quadratic or min(n, p) * outputs <= MAX_WHOLE))
     usual = task.solver is None or isinstance(task.solver, Newton)
-    return (quadratic or unpenalised) and fits and usual and not model.bounded
+    formed = _by_columns(task.sample.X) or (model.loss.quadratic and has_spectrum(task.sample.X))
+    return (quadratic or unpenalised) and fits and formed and usual and not model.bounded
+
+
+def has_spectrum(X: Design) -> bool:
+    """Whether X can be factorised: as a dense array, or through a Gram matrix."""
+    return X.factorised or _whole(X.shape[0], X.shape[1] + 1, 1)
+
+
+def _by_columns(X: Design) -> bool:
+    """Whether to factorise X as a dense array. That takes several copies, which a large, tall X is spared."""
+    return X.factorised and (X.entries <= SPARE_ENTRIES or not _whole(X.shape[0], X.shape[1] + 1, 1))
 
 
 @functools.partial(compiled, static_argnames="precise")
 def spectrum_of(sample: Sample, model: Model, setup: Setup, precise: bool) -> Spectrum:
-    """A smooth penalty's spectrum or, for another penalty, that of a ridge which does not depend on the columns' units."""
+    """A smooth penalty's spectrum or, for any other, that of a ridge which does not depend on the columns' units."""
     problem = jax.lax.stop_gradient(setup.problem(sample))
-    penalty = problem.regulariser
+    penalty, risk = problem.regulariser, problem.risk
+    if isinstance(risk, RowRisk) and has_spectrum(sample.X) and not _by_columns(sample.X):
+        gram = risk.design.gram(risk.weights * problem.gauge.curvature)
+        problem = dataclasses.replace(problem, risk=GramRisk(gram, 0 * problem.start, 0 * problem.lam))
     if isinstance(penalty, Smooth) and len(problem.start) <= MAX_CAPACITY + 1:
         return factorise_smooth(problem)
     metric = penalty.l2 if model.ridge and isinstance(penalty, Elastic) else penalty.penalised * problem.gauge.size**2

@@ -8,11 +8,11 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from regjax.arguments import as_floats, frozen, is_traced, require_finite
-from regjax.fitting.grid import default_grid, null_model
+from regjax.fitting.grid import LENGTH, default_grid, null_model
 from regjax.fitting.model import Task
 from regjax.fitting.report import conclude, warn_not_unique, warn_unconverged
 from regjax.fitting.results import Estimates, Fit
-from regjax.fitting.route import diagonalises, has_zero, spectrum_of, uses_gram
+from regjax.fitting.route import diagonalises, has_spectrum, has_zero, spectrum_of, uses_gram
 from regjax.fitting.setup import Setup, set_up
 from regjax.fitting.stages import solve
 from regjax.objective.risk import Point
@@ -40,17 +40,16 @@ def run(task: Task, lams: Any, products: Float[Array, "2+p 2+p"] | None = None, 
     spectrum = order = None
     if diagonalises(task, lams):
         spectrum = spectrum_of(*frozen((task.sample, task.model, setup)), has_zero(lams))
+    start = _start(task, setup, LENGTH if lams is None else len(lams))
     if lams is None:
-        lams = default_grid(task, setup, spectrum)
+        lams = default_grid(task, setup, spectrum, start if task.init is None else None)
     elif is_traced(lams):
         lams = jnp.where(lams >= 0, lams, jnp.nan)
         if len(lams) > 1:
             lams, order = _descending(lams)
     elif (lams[1:] > lams[:-1]).any():
         lams, order = _descending(lams)
-    return Solved(
-        setup, lams, solve(task, setup, lams, spectrum, _start(task, setup, len(lams)), budget), spectrum, order
-    )
+    return Solved(setup, lams, solve(task, setup, lams, spectrum, start, budget), spectrum, order)
 
 
 def certified(task: Task, solved: Solved, single: bool = False) -> tuple[Estimates, Array]:
@@ -77,7 +76,9 @@ def estimates_of(task: Task, solved: Solved, single: bool = False) -> Estimates:
     if not is_traced(estimates.converged):
         warn_unconverged(frozen(estimates.lam), estimates.converged, separated)
     if has_zero(lams) and not is_traced(setup, trail) and not (task.model.ridge and spectrum is not None):
-        warn_not_unique(spectrum or spectrum_of(task.sample, task.model, setup, True), setup)
+        if spectrum is None and has_spectrum(task.sample.X):
+            spectrum = spectrum_of(task.sample, task.model, setup, True)
+        warn_not_unique(spectrum, setup, task.sample.row_weights)
     return estimates
 
 

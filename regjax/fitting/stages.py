@@ -50,7 +50,7 @@ def solve(
     risk, trail = setup.shell.risk, None
     entries = setup.shell.start.size * (len(risk.gram) if isinstance(risk, GramRisk) else len(sample.y))
     fuel = int(ENTRIES_BETWEEN_PAUSES // (entries + 50_000)) + 1
-    for stage in route(task.model, solver, len(sample.y), setup.shell.start.shape, spectrum, traced):
+    for stage in route(task.model, solver, sample.X, setup.shell.start.shape, spectrum, traced):
         if not stage.suits(trail):
             continue
         limits = Limits(tol, stage.solver.max_steps if max_steps is None else max_steps, until or len(lams), budget)

@@ -70,10 +70,11 @@ def _quadratic_model(risk: Risk, x: Point) -> tuple[Array, Reader]:
         return risk.value_and_grad(x)[1].ravel(), lambda j, gradient: (gradient[j], hessian[j, j], hessian[j])
     block = risk.take()
     slopes, curve = block.slopes(block.predictor(x))
-    columns, outputs = block.design.columns(), x[0].size
+    columns, outputs = block.design.columns() if block.design.factorised else None, x[0].size
 
     def read(j: Array, slopes: Array) -> tuple[Scalar, Scalar, Array]:
-        column = columns[j] if x.ndim == 1 else jnp.outer(columns[j // outputs], jnp.arange(outputs) == j % outputs)
+        column = block.design.columns((j // outputs)[None])[0] if columns is None else columns[j // outputs]
+        column = column if x.ndim == 1 else jnp.outer(column, jnp.arange(outputs) == j % outputs)
         change = curve(column)
         return jnp.sum(column * slopes), jnp.sum(column * change), change
 

@@ -54,12 +54,8 @@ class Newton(Solver):
         return state._replace(decrease=infinity, remaining=infinity, stuck=jnp.zeros((), bool))
 
     def finished(self, problem: Problem, x: Point, state: NewtonState, tol: ScalarLike) -> tuple[Array, Array]:
-        # Where the curvature is faint, a small gradient can hide a long way to go, so the step must be short too.
-        near = state.remaining <= 0.3 * tol * jnp.max(jnp.abs(x * problem.gauge.size)[1:], initial=0)
-        optimal = problem.optimal(x, tol, state.gradient)
-        # Under separation the step never shortens. Stopping short of rounding lets the certificate see that.
-        beyond_doubt = problem.optimal(x, jnp.clip(1e-10, 1e-4 * tol, tol), state.gradient)
-        return optimal, (optimal & near) | beyond_doubt | state.stuck
+        optimal, settled = problem.judged(x, state.gradient, state.remaining, tol)
+        return optimal, settled | state.stuck
 
     def step(self, problem: Problem, x: Point, state: NewtonState) -> tuple[Point, NewtonState]:
         penalty, lam, gauge = problem.regulariser, problem.lam, problem.gauge

@@ -10,6 +10,7 @@ from jaxtyping import Array, Int, ScalarLike
 from regjax.objective.problem import Problem
 from regjax.objective.risk import Point, Scalar
 from regjax.solvers.base import Solver
+from regjax.solvers.trees import finite
 
 GROWTH, CUT = 1.02, 0.9
 
@@ -20,6 +21,7 @@ class SprintState(NamedTuple):
     gradient: Point
     t: Scalar
     length: Scalar
+    speed: Scalar  # of the last few moves
     moves: Int[Array, ""]  # made at this strength
     lam: Scalar
     solved: Point  # the solution at `solved_lam`, the strength before
@@ -43,7 +45,7 @@ class Sprint(Solver):
 
     def init(self, problem: Problem, x: Point) -> SprintState:
         one = jnp.ones((), x.dtype)
-        return SprintState(x, x, x, one, one, jnp.zeros((), jnp.int32), 0 * one, x, 0 * one)
+        return SprintState(x, x, x, one, one, one, jnp.zeros((), jnp.int32), 0 * one, x, 0 * one)
 
     def resume(self, problem: Problem, x: Point, state: SprintState) -> SprintState:
         """Starts from where the line through the last two solutions leads."""
@@ -52,7 +54,9 @@ class Sprint(Solver):
         ahead = x + jnp.where(same, 0, reach) * (x - state.solved)
         solved, solved_lam = jnp.where(same, state.solved, x), jnp.where(same, state.solved_lam, state.lam)
         gradient, one = problem.smooth_value_and_grad(x)[1], jnp.ones_like(state.t)
-        return SprintState(ahead, x, gradient, one, state.length, 0 * state.moves, problem.lam, solved, solved_lam)
+        return SprintState(
+            ahead, x, gradient, one, state.length, 0 * one, 0 * state.moves, problem.lam, solved, solved_lam
+        )
 
     def step(self, problem: Problem, x: Point, state: SprintState) -> tuple[Point, SprintState]:
         steps = problem.steps()
@@ -70,12 +74,21 @@ class Sprint(Solver):
             t = jnp.where(safe & (jnp.sum((origin - new) * (new - x) / steps) <= 0) & (state.moves > 0), state.t, 1)
             after = (1 + jnp.sqrt(1 + 4 * t**2)) / 2
             ahead = new + (t - 1) / after * (new - x)
+            speed = jnp.maximum(jnp.max(jnp.abs(new - x) * problem.gauge.size), state.speed / 4)
             return new, state._replace(
-                ahead=ahead, origin=origin, gradient=gradient, t=after, length=length, moves=state.moves + 1
+                ahead=ahead,
+                origin=origin,
+                gradient=gradient,
+                t=after,
+                length=length,
+                speed=speed,
+                moves=state.moves + 1,
             )
 
         return lax.fori_loop(0, self.stride, move, (x, state))
 
     def finished(self, problem: Problem, x: Point, state: SprintState, tol: ScalarLike) -> tuple[Array, Array]:
-        optimal, stop = super().finished(problem, x, state, tol)
-        return optimal, stop | (state.moves >= self.patience)
+        # The way left is about the speed times the moves that it takes to fall by a factor of e.
+        remaining = state.speed * (1 + state.moves / 6)
+        settled = problem.judged(x, problem.risk.value_and_grad(x)[1], remaining, tol)[1]
+        return settled, settled | ~finite(x) | (state.moves >= self.patience)
