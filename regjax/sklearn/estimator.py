@@ -40,7 +40,7 @@ class Estimator(Parameters, abc.ABC):
 
     def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Any, Any, Any]:
         """X, y and the keywords for one of the functions."""
-        vars(self).pop("result_", None)  # if this fit fails, the last one must not answer for it
+        self.__dict__.pop("result_", None)  # if this fit fails, the last one must not answer for it
         X, y = validate_data(self, self._matrix(X), y, skip_check_array=True)
         y, keywords = self._read_target(y, None if sample_weight is None else np.asarray(sample_weight))
         return X, y, self._keywords() | keywords | {"offset": offset}

@@ -30,8 +30,9 @@ class Regression(RegressorMixin, Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if isinstance(self.loss, Loss):
-            tags.target_tags.multi_output = bool(self.loss.outputs(np.ones((2, 2))))
-            tags.target_tags.positive_only = not np.all(self.loss.accepts(-np.ones((2, 2))))
+            two_negative_targets: Any = -np.ones((1, 2))
+            tags.target_tags.multi_output = bool(self.loss.outputs(two_negative_targets))
+            tags.target_tags.positive_only = not np.all(self.loss.accepts(two_negative_targets))
         else:
             tags.target_tags.multi_output = True
         return tags
