@@ -12,7 +12,7 @@ from regjax.precision import matmul
 
 SPARE_ENTRIES = 2**25
 """The most numbers in a second copy of X that is made only for speed."""
-SMALL_CELLS = 2**20
+SMALL_CELLS = 2**22
 """The most cells, zeros included, of a sparse X that takes no more memory as an array than compiling does."""
 
 

@@ -16,6 +16,10 @@ class Supported(Design):
     def shape(self) -> tuple[int, int]:
         return self.whole.shape
 
+    @property
+    def sparse(self) -> bool:
+        return self.whole.sparse
+
     def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "n ..."]:
         return self.part.times(coef[self.index])
 

@@ -150,7 +150,9 @@ def _matrix(X: Any) -> Any:
         return X
     if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
         raise ValueError("X holds dates or times. Turn them into numbers, such as days since a start")
-    matrix = X if isinstance(X, jax.Array) else as_floats("X", X, copy=False)
+    # A large array of narrower numbers is widened as it is shifted, which saves a copy.
+    large = type(X) is np.ndarray and X.size > 2**20 and X.dtype.isnative and np.can_cast(X.dtype, float)
+    matrix = X if large or isinstance(X, jax.Array) else as_floats("X", X, copy=False)
     if matrix.ndim != 2:
         raise ValueError(f"X must have rows and columns, but has shape {matrix.shape}. For one column, pass X[:, None]")
     return matrix

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +12,11 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from regjax.alerts import ConvergenceWarning, NotUniqueWarning, warn
+from regjax.design.entries import LANES
 from regjax.design.supported import Supported
 from regjax.fitting.freedom import from_spectrum, from_support
 from regjax.fitting.model import Model
+from regjax.fitting.packing import Packed
 from regjax.fitting.results import Estimates
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup, fit_intercept
@@ -40,7 +42,6 @@ def conclude(
     trail: Trail,
     spectrum: Spectrum | None,
     order: Int[Array, "L"] | None,
-    used: Int[Array, "k"] | None = None,
     *,
     zeros: bool,
     traced: bool,
@@ -48,37 +49,35 @@ def conclude(
 ) -> tuple[Estimates, Array]:
     """The estimates, put back in `order`, and which of them are separated.
 
-    `used` may list the columns outside which every point is zero, and `zeros` says that a strength may be 0.
+    The trail's points may be `Packed`, and `zeros` says that a strength may be 0.
     """
-    problem, points = setup.problem(sample), trail.points
-    if used is not None and isinstance(risk := problem.risk, RowRisk):
-        design = Supported(risk.design, risk.design.take(used), used)
+    problem, points = setup.problem(sample), cast(Any, trail.points)
+    if isinstance(points, Packed) and model.free == 1 and isinstance(risk := problem.risk, RowRisk):
+        design = Supported(risk.design, risk.design.take(points.index), points.index)
         problem = dataclasses.replace(problem, risk=dataclasses.replace(risk, design=design))
     support = _largest_support(sample, model)
     certificates = _certify_all(*lax.stop_gradient((problem, lams, trail)), model.free, support if zeros else 0)
-    df = jax.vmap(lambda x, lam: _degrees_of_freedom(problem, model, spectrum, x, lam))(points, lams)
+    df = _each(lambda x, lam: _degrees_of_freedom(problem, model, spectrum, x, lam), points, lams)
     objective, loss = certificates.objective, certificates.loss
     if traced:
         points = differentiable(sample, model, setup, lams, points)
         objective, loss = jax.vmap(lambda x, lam: (problem.at(lam).value(x), problem.risk.value(x)))(points, lams)
-    coef, intercept = jax.vmap(lambda x, lam: _in_user_units(problem.at(lam), model, x))(points, lams)
+    coef, intercept = _each(lambda x, lam: _in_user_units(problem.at(lam), model, x), points, lams, order)
     has_intercept = model.intercept and not model.loss.shift_invariant
     shared = (2 * _null_value(problem, model, setup), setup.total_weight, has_intercept)
     constants = (jnp.broadcast_to(value, lams.shape) for value in shared)
-    estimates = Estimates(
-        coef,
-        intercept,
-        lams,
-        objective,
-        certificates.converged,
-        certificates.gap,
-        trail.steps,
-        df,
-        2 * loss,
-        *constants,
-    )
-    pick = 0 if single else slice(None) if order is None else order
-    return jax.tree.map(lambda leaf: leaf[pick], (estimates, certificates.separated))
+    rest: Any = (lams, objective, certificates.converged, certificates.gap, trail.steps, df, 2 * loss, *constants)
+    *rest, separated = (leaf if order is None else leaf[order] for leaf in (*rest, certificates.separated))
+    results = Estimates(coef, intercept, *rest), separated
+    return jax.tree.map(lambda leaf: leaf[0], results) if single else results
+
+
+def _each(function: Callable[[Point, Scalar], Any], points: Any, lams: Float[Array, "L"], order: Any = None) -> Any:
+    """`function` of each point and its strength, in `order`. `Packed` points are made whole one at a time."""
+    if isinstance(points, Packed):
+        places = jnp.arange(len(lams)) if order is None else order
+        return lax.map(lambda i: function(points[i[None]][0], lams[i]), places)
+    return jax.vmap(function)(*((points, lams) if order is None else (points[order], lams[order])))
 
 
 def differentiable(
@@ -94,15 +93,15 @@ def _largest_support(sample: Sample, model: Model) -> int:
     return min(1 + p, n + model.free, MAX_FACTORISED)
 
 
-def in_batches(function: Callable[..., Any], width: int, *arrays: Any) -> Any:
-    """`vmap(function)`, a few lanes at a time, where a lane works on `width` numbers.
+def in_batches(function: Callable[..., Any], width: int, *arrays: Any, least: int = 20) -> Any:
+    """`vmap(function)`, a few lanes at a time but `least` or so, where a lane works on `width` numbers.
 
     `lax.map` would compile the last, shorter batch separately, so this repeats a lane to fill it.
     """
     length = len(arrays[0])
-    batches = -(-length // max(BATCH_ENTRIES // width, 20))
+    batches = -(-length // max(BATCH_ENTRIES // width, least))
     if batches == 1:
-        return jax.vmap(function)(*arrays)
+        return jax.vmap(function)(*(array[:] for array in arrays))
     size = -(-length // batches)
     lanes = np.minimum(np.arange(batches * size), length - 1).reshape(batches, size)
     results = lax.map(lambda some: jax.vmap(function)(*(array[some] for array in arrays)), lanes)
@@ -119,7 +118,8 @@ def _certify_all(problem: Problem, lams: Float[Array, "L"], trail: Trail, free: 
         return jax.tree.map(lambda leaf, entry: leaf.at[i].set(entry), state[0], new), state[1].at[i].set(False)
 
     rows = 0 if isinstance(problem.risk, GramRisk) else problem.n_rows
-    certificates = in_batches(one, free * (rows + problem.start.size), trail.points, lams, trail.optimal)
+    least = LANES if isinstance(problem.risk, RowRisk) and problem.risk.design.sparse else 20
+    certificates = in_batches(one, free * (rows + problem.start.size), trail.points, lams, trail.optimal, least=least)
     if not free_at_zero:
         return certificates
     # At lam = 0 every column is unpenalised, which costs a Hessian. Unlike a cond, a loop skips that under vmap too.

@@ -1,24 +1,29 @@
 """One checked task, from its set-up to its estimates."""
 
+import math
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int
 
 from regjax.arguments import as_floats, frozen, is_traced, require_finite
+from regjax.design.memory import require_memory
 from regjax.fitting.grid import LENGTH, default_grid, null_model
 from regjax.fitting.model import Task
+from regjax.fitting.packing import Packed
 from regjax.fitting.report import conclude, warn_not_unique, warn_unconverged
 from regjax.fitting.results import Estimates, Fit
-from regjax.fitting.route import diagonalises, has_spectrum, has_zero, spectrum_of, uses_gram
+from regjax.fitting.route import MAX_WHOLE, diagonalises, has_spectrum, has_zero, spectrum_of, uses_gram
 from regjax.fitting.setup import Setup, set_up
 from regjax.fitting.stages import solve
 from regjax.objective.risk import Point
+from regjax.precision import accelerated, working_dtype
 from regjax.solvers.spectral import Spectrum
 from regjax.solvers.verdicts import announce
 from regjax.solvers.walk import Trail
+
+VECTORS = 40
+"""About how many arrays as long as a row or a column of X a fit works with."""
 
 
 class Solved(NamedTuple):
@@ -36,6 +41,7 @@ def run(task: Task, lams: Any, products: Float[Array, "2+p 2+p"] | None = None, 
 
     `products` are the sample's cross products, if they are at hand.
     """
+    _require_room(task, lams)
     setup = set_up(task.sample, task.model, uses_gram(task, lams), products)
     spectrum = order = None
     if diagonalises(task, lams):
@@ -55,17 +61,22 @@ def run(task: Task, lams: Any, products: Float[Array, "2+p 2+p"] | None = None, 
 def certified(task: Task, solved: Solved, single: bool = False) -> tuple[Estimates, Array]:
     """The results, and which of them are separated."""
     zeros, traced = has_zero(solved.lams) or is_traced(solved.lams), is_traced(task.sample, solved.setup, solved.lams)
-    used = None if zeros or traced or single or is_traced(solved.trail) else _columns_used(task, solved.trail)
-    return conclude(task.sample, task.model, *solved, used, zeros=zeros, traced=traced, single=single)
+    solved = solved if single else packed(task, solved)
+    return conclude(task.sample, task.model, *solved, zeros=zeros, traced=traced, single=single)
 
 
-def _columns_used(task: Task, trail: Trail) -> Int[np.ndarray, "k"] | None:
-    """On wide data, 2n columns that include all those which the path ever keeps, if so many are enough."""
-    n, p = task.sample.X.shape
-    if 4 * n > p or task.model.free > 1 or trail.points.ndim > 2 or jax.default_backend() != "cpu":
-        return None
-    kept = (np.asarray(trail.points) != 0).any(axis=0)
-    return np.argsort(~kept, stable=True)[: 2 * n] if kept.sum() <= 2 * n else None
+def packed(task: Task, solved: Solved) -> Solved:
+    """A path on wide data with `Packed` points, which only its results can be made from.
+
+    They are certified sooner, and a caller that lets go of `solved` never holds its points and the results together.
+    """
+    (n, p), trail = task.sample.X.shape, solved.trail
+    if 4 * n > p or not task.model.screens or accelerated() or isinstance(trail.points, Packed):
+        return solved
+    if has_zero(solved.lams) or is_traced(task.sample, solved) or not trail.points.is_fully_addressable:
+        return solved
+    points: Any = Packed.of(trail.points, 2 * n)
+    return solved if points is None else solved._replace(trail=trail._replace(points=points))
 
 
 def estimates_of(task: Task, solved: Solved, single: bool = False) -> Estimates:
@@ -80,6 +91,17 @@ def estimates_of(task: Task, solved: Solved, single: bool = False) -> Estimates:
             spectrum = spectrum_of(task.sample, task.model, setup, True)
         warn_not_unique(spectrum, setup, task.sample.row_weights)
     return estimates
+
+
+def _require_room(task: Task, lams: Any) -> None:
+    """Refuses a job whose largest arrays do not fit: the points, the results, and any factorisation of the rows."""
+    X, length = task.sample.X, LENGTH if lams is None else len(lams)
+    (n, p), outputs = X.shape, math.prod(task.model.loss.outputs(task.sample.y))
+    numbers = outputs * (p * length * (1 if task.model.screens and 4 * n <= p else 2) + VECTORS * (n + p))
+    if X.factorised and p > min(n, MAX_WHOLE) and (task.model.penalty.smooth or has_zero(lams)):
+        numbers += 4 * n * p + 4 * min(n, p) ** 2
+    job = f"fitting {n:,} rows and {p:,} columns at {length:,} strength{'s' * (length > 1)}"
+    require_memory(numbers * working_dtype().itemsize, job, "Use fewer strengths, columns or rows")
 
 
 def _descending(lams: Any) -> tuple[Any, Any]:

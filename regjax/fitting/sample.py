@@ -77,6 +77,8 @@ def _shift(X: Any, rows: Any, weights: Any, columns: Columns) -> tuple[Design, A
         shifted, origin, square = _shift_on_device(X, rows)
         design = dense_design(shifted)
     elif is_sparse(X):
+        job = f"a sparse X of shape {X.shape} with {X.nnz:,} entries"
+        require_memory(48 * X.nnz + 200 * sum(X.shape), job, "Drop its empty rows and columns, or its rarest ones")
         require_finite_entries(X, columns.names)
         three = X[_spread_rows(X.shape[0]) if is_traced(rows) else np.asarray(rows)].toarray()
         with np.errstate(over="ignore"):
@@ -89,7 +91,7 @@ def _shift(X: Any, rows: Any, weights: Any, columns: Columns) -> tuple[Design, A
         require_memory(needed, f"X of shape {X.shape}", "Use fewer rows or columns, or a sparse matrix")
         shifted = aligned(X.shape, working_dtype())
         with np.errstate(invalid="ignore", over="ignore"):
-            origin = _median_of_three(X[rows])
+            origin = _median_of_three(X[rows].astype(float))
             np.subtract(X, origin, out=shifted, casting="same_kind")
             square = np.einsum("ij,ij->", shifted, shifted)
         design = Dense(jax.device_put(shifted))

@@ -6,6 +6,8 @@ might be needed is there, and one with nothing to do is a loop of no rounds.
 """
 
 import dataclasses
+import functools
+import math
 from typing import Any
 
 import jax
@@ -28,6 +30,8 @@ from regjax.solvers.working_set import crowded, first_promise, screened_walk
 
 ENTRIES_BETWEEN_PAUSES = 5e8
 """How many entries of X a stage reads between pauses: a few tenths of a second."""
+SPARSE_COST = 20
+"""How many dense entries a step reads in the time that it takes over a sparse one."""
 
 
 def solve(
@@ -49,6 +53,10 @@ def solve(
     sample, setup, lams, start, tol, max_steps, solver = inputs
     risk, trail = setup.shell.risk, None
     entries = setup.shell.start.size * (len(risk.gram) if isinstance(risk, GramRisk) else len(sample.y))
+    if sample.X.sparse and isinstance(risk, RowRisk):
+        entries = min(
+            entries, SPARSE_COST * (sample.X.entries + sum(sample.X.shape)) * math.prod(setup.shell.start.shape[1:])
+        )
     fuel = int(ENTRIES_BETWEEN_PAUSES // (entries + 50_000)) + 1
     for stage in route(task.model, solver, sample.X, setup.shell.start.shape, spectrum, traced):
         if not stage.suits(trail):
@@ -58,11 +66,13 @@ def solve(
         if traced or brief:
             trail, _, done, _ = _extend(sample, setup, stage, lams, start, trail, limits)
         else:
-            trail, held, laid = _begin(sample, setup, stage, lams, start, trail)
+            begun, held, laid = _begin(sample, setup, stage, lams, start, trail)
+            trail = begun if trail is None else trail
             limits, paused = limits._replace(fuel=fuel), True
             with Progress("fitting", len(lams)) as progress:
                 while paused:
-                    trail, held, done, paused = _extend(sample, setup, stage, lams, None, trail, limits, held, laid)
+                    points, rest = trail.points, trail._replace(points=None)  # type: ignore[arg-type]
+                    trail, held, done, paused = _resume(points, sample, setup, stage, lams, rest, limits, held, laid)
                     progress.report(int(jax.block_until_ready(trail.reached)))
         if not is_traced(done) and done:
             break
@@ -78,14 +88,23 @@ def _opened(setup: Setup, start: Point | None, trail: Trail | None, length: int)
 @compiled
 def _begin(
     sample: Sample, setup: Setup, stage: Stage, lams: Float[Array, "L"], start: Point | None, trail: Trail | None
-) -> tuple[Trail, tuple[Any], Risk | None]:
-    """The trail and state that a stage which pauses starts from, and the risk, if it has to be laid out anew."""
-    problem, trail = setup.problem(sample), _opened(setup, start, trail, len(lams))
+) -> tuple[Trail | None, tuple[Any], Risk | None]:
+    """For a stage that pauses: a trail if there is none, the first state, and the risk if it is laid out anew."""
+    new, trail = trail is None, _opened(setup, start, trail, len(lams))
+    problem, begun = setup.problem(sample), trail if new else None
     if stage.capacity is not None:
-        return trail, (first_promise(problem, lams, trail),), None
+        return begun, (first_promise(problem, lams, trail),), None
     copies = stage.solver.curved and isinstance(problem.risk, RowRisk) and problem.risk.design.copied
     laid = problem.risk.take() if copies else None
-    return trail, (first_state(problem, stage.solver, lams, trail),), laid
+    return begun, (first_state(problem, stage.solver, lams, trail),), laid
+
+
+@functools.partial(compiled, donate_argnames="points")
+def _resume(
+    points: Array, sample: Sample, setup: Setup, stage: Stage, lams: Float[Array, "L"], rest: Trail, *others: Any
+) -> tuple[Any, ...]:
+    """`_extend` after a pause, writing over the trail's `points`. On wide data they can outweigh X."""
+    return _extend(sample, setup, stage, lams, None, rest._replace(points=points), *others)
 
 
 @compiled

@@ -1,0 +1,51 @@
+"""The points of a path on wide data, kept without the columns that are zero throughout."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from regjax.node import Node
+
+
+class Packed(Node):
+    """An array of L points of `width` coordinates, which are zero outside `index`. Indexing it gives whole points."""
+
+    values: Float[Array, "L k ..."]
+    index: Int[Array, "k"]
+    width: int = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, points: Float[Array, "L 1+p ..."], room: int) -> "Packed | None":
+        """In `room` columns, doubled as often as it takes. None if that comes to more than half of them."""
+        host, width = np.asarray(points), points.shape[1]
+        kept = host.any(axis=0).reshape(width, -1).any(axis=1)
+        while room < kept.sum():
+            room *= 2
+        if 2 * room > width:
+            return None
+        index = np.argsort(~kept, stable=True)[:room]
+        return cls(jax.device_put(host.take(index, axis=1)), jax.device_put(index), width)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.values), self.width, *self.values.shape[2:])
+
+    @property
+    def ndim(self) -> int:
+        return self.values.ndim
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, some: Any) -> Float[Array, "l 1+p ..."]:
+        values = self.values[some]
+        return jnp.zeros((len(values), *self.shape[1:]), values.dtype).at[:, self.index].set(values)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        points = np.zeros(self.shape, dtype or self.values.dtype)
+        points[:, np.asarray(self.index)] = self.values
+        return points
