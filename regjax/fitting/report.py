@@ -159,7 +159,7 @@ def _null_value(problem: Problem, model: Model, setup: Setup) -> Scalar:
 def _degrees_of_freedom(problem: Problem, model: Model, spectrum: Spectrum | None, x: Point, lam: Scalar) -> Scalar:
     """The effective number of parameters besides the intercept, where it comes at no cost, and otherwise NaN."""
     if spectrum is not None and from_spectrum(model, spectrum):
-        return jnp.sum(spectrum.shrinkage(lam)) - model.intercept
+        return (jnp.sum(spectrum.shrinkage(lam)) - (model.intercept and not model.loss.shift_invariant)) * x[0].size
     if from_support(model):
         return jnp.sum(((x != 0) & problem.regulariser.interior(x))[1:], dtype=jnp.int32).astype(x.dtype)
     return jnp.full((), jnp.nan, x.dtype)

@@ -10,9 +10,9 @@ from tests.oracles import LOSSES, sample
 def test_pausing_changes_nothing(shape, solver, monkeypatch):
     X, y = sample("logistic", *shape)
     model = {"loss": LOSSES["logistic"], "solver": solver, "lams": np.geomspace(0.3, 0.03, 40)}
-    straight, calls, extend = rj.path(X, y, **model), [], stages._extend
+    straight, calls, extend = rj.path(X, y, **model), [], stages._resume
     monkeypatch.setattr(stages, "ENTRIES_BETWEEN_PAUSES", 120_000)
-    monkeypatch.setattr(stages, "_extend", lambda *arguments: calls.append(1) or extend(*arguments))
+    monkeypatch.setattr(stages, "_resume", lambda *arguments: calls.append(1) or extend(*arguments))
     paused = rj.path(X, y, **model)
     assert len(calls) > 1
     np.testing.assert_allclose(paused.coef, straight.coef, atol=1e-12)
