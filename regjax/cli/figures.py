@@ -1,45 +1,49 @@
-"""Saving the two figures, without replacing any file that is there."""
+"""The figures, as images for files and as drawings for the report."""
 
 import io
-import itertools
-import os
 import warnings
-from pathlib import Path
 
-import numpy as np
-from jaxtyping import Float
+import matplotlib
 from matplotlib.figure import Figure
 
 from regjax import plot
 from regjax.cli.notes import Notes
+from regjax.cli.study import Study
 from regjax.fitting.summary import printable
 from regjax.plot.canvas import VERBATIM
-from regjax.selection.curve import CrossValidation
+
+SIZE = (7, 4.5)
+# A browser has fonts for every script, so it draws the text. The salt makes a report the same on every run.
+_SVG: dict = {"svg.fonttype": "none", "svg.hashsalt": "regjax"}
 
 
-def save_figures(
-    cv: CrossValidation, scale: Float[np.ndarray, "p"], title: str, folder: Path, overwrite: bool, notes: Notes
-) -> dict[str, str]:
-    """Saves the curve and the path under the first number that is free for both, and returns where."""
-    images = {}
-    with warnings.catch_warnings(record=True) as caught:
+def draw(study: Study, images: bool, notes: Notes) -> tuple[dict[str, bytes], dict[str, bytes]]:
+    """Each figure as SVG and, if `images` is set, as PNG."""
+    settings = study.settings
+    painters = {
+        "cross-validation": lambda ax: plot.cross_validation(study.cv, ax),
+        "path": lambda ax: plot.path(study.cv, ax, scale=study.scale),
+    }
+    if study.stable is not None:
+        painters["stability"] = lambda ax: plot.stability(study.stable, ax)
+    svgs, pngs = {}, {}
+    with warnings.catch_warnings(record=True) as caught, matplotlib.rc_context(_SVG):
         warnings.filterwarnings("always", "Glyph")
-        for name in ("cross-validation", "path"):
-            figure = Figure(figsize=(8, 5), layout="constrained")
-            figure.suptitle(printable(title), **VERBATIM)
-            ax = figure.subplots()
-            plot.path(cv, ax, scale=scale) if name == "path" else plot.cross_validation(cv, ax)
-            images[name] = io.BytesIO()
-            figure.savefig(images[name], format="png", dpi=150)
-    if any("Glyph" in str(warning.message) for warning in caught):
-        notes.tell("The figures' font lacks some characters of the names. Set font.family in a matplotlibrc file.")
-    for number in itertools.count(1):
-        paths = {name: folder / f"{name}{f'-{number}' * (number > 1)}.png" for name in images}
-        if overwrite or not any(map(os.path.lexists, paths.values())):
-            break
-    for name, path in paths.items():
-        if overwrite:
-            path.unlink(missing_ok=True)  # a link is replaced, and what it points to is not
-        with path.open("xb") as file:
-            file.write(images[name].getvalue())
-    return {name: str(path) for name, path in paths.items()}
+        for name, paint in painters.items():
+            figure = Figure(figsize=SIZE, layout="constrained")
+            figure.suptitle(printable(f"{study.table.y.name}: {settings.penalty}, {settings.loss} loss"), **VERBATIM)
+            paint(figure.subplots())
+            if images:
+                pngs[name] = _saved(figure, "png")
+                figure.set_layout_engine(None)  # it is laid out now, which is half the cost of saving
+            svgs[name] = _saved(figure, "svg", metadata={"Date": None})
+    if images and any("Glyph" in str(warning.message) for warning in caught):
+        lack = "The PNG figures' font lacks some characters of the names. Set font.family in a matplotlibrc file."
+        notes.tell(lack, about_data=False)
+    return svgs, pngs
+
+
+def _saved(figure: Figure, kind: str, **options: dict) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=170, **options)  # type: ignore[arg-type]
+    return buffer.getvalue()

@@ -1,106 +1,51 @@
-"""The main job: cross-validate a table, print the model, and save its figures."""
+"""The main job: study a table, save the outputs, and print the result."""
 
 import json
-import warnings
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from pathlib import Path
 
 import click
-import numpy as np
-from jaxtyping import Float
 
-from regjax.alerts import ConvergenceWarning, NotUniqueWarning
+from regjax.cache import enable_cache
 from regjax.cli.notes import Notes
-from regjax.cli.report import as_record, as_text
-from regjax.cli.settings import LOSSES, Settings
-from regjax.fitting.columns import Columns, listed
+from regjax.cli.outputs import destinations
+from regjax.cli.record import as_record, as_text
+from regjax.cli.settings import Settings
+from regjax.cli.study import conduct
+from regjax.cli.table import Table
+from regjax.cli.target import read_target
 from regjax.fitting.summary import printable
-from regjax.penalties import ElasticNet
-from regjax.selection.cross_validation import cross_validate
-from regjax.selection.curve import CrossValidation
-
-if TYPE_CHECKING:
-    from regjax.cli.table import Table
+from regjax.saving.atomic import write_together
+from regjax.saving.files import as_json
 
 
-def run(table: "Table", settings: Settings, notes: Notes) -> None:
-    y = _target(table, settings.loss, notes)
-    if settings.figures:  # a folder that cannot be made should not cost a whole fit
-        settings.output.mkdir(parents=True, exist_ok=True)
+def run(table: Table, settings: Settings, notes: Notes, inputs: Sequence[Path] = ()) -> None:
+    y = read_target(table, settings, notes)
+    places = destinations(settings, inputs)
     if settings.cache:
-        _enable_cache(notes)
-    cv = _cross_validate(table, y, settings, notes)
-    scale = _scales(table, cv.path.schema.columns)
-    record = as_record(table, settings, cv)
-    if not settings.as_json:
-        click.echo(as_text(record, cv.best(settings.rule), scale))
-    saved: dict[str, str] = {}
-    if settings.figures:
-        from regjax.cli.figures import save_figures
+        try:
+            enable_cache()
+        except OSError as error:
+            notes.tell(f"Compiled code is not kept for the next run: {error}.", about_data=False)
+    study = conduct(table, y, settings, notes)
+    record, contents = as_record(study), {}
+    if "report" in places:
+        from regjax.cli.figures import draw
+        from regjax.cli.report import as_page
 
-        title = f"{table.y.name}: {settings.penalty}, {settings.loss} loss"
-        saved = save_figures(cv, scale, title, settings.output, settings.overwrite, notes)
+        drawings, contents = draw(study, settings.figures, notes)
+        contents["report"] = as_page(study, record, drawings, notes.about_data).encode(errors="replace")
+    if "model" in places:
+        offset = None if table.offset is None else table.offset.name
+        memory = {"target": table.y.name, "offset": offset, "separator": table.separator, "decimal": dict(table.marks)}
+        contents["model"] = as_json(study.fit, memory)
+    write_together({path: contents[kind] for kind, path in places.items()})
+
+    saved = {kind: str(path) for kind, path in places.items()}
+    others = {kind: saved.pop(kind, None) for kind in ("report", "model")}
     if settings.as_json:
-        click.echo(json.dumps(record | {"figures": saved, "notes": notes}, indent=2, allow_nan=False))
-    elif saved:
-        click.echo(f"\nSaved {printable(' and '.join(saved.values()))}")
-
-
-def _target(table: "Table", name: str, notes: Notes) -> np.ndarray:
-    """The target, checked here so that a message can speak of the file's rows and the command's options."""
-    y, loss, about = table.y, LOSSES[name], f"the target {table.y.name!r}"
-    values = y.unique().tolist()
-    if len(values) == 1:
-        raise ValueError(f"{about} is {values[0]!r} in every row, so there is nothing to predict")
-    if loss.classifies and len(values) == 2:
-        whole = y.dtype.kind == "f" and (y % 1 == 0).all() and y.abs().max() < 2**53
-        return y.to_numpy(int if whole else None)
-    if y.dtype == "category":
-        fix = "Pass --loss logistic" if len(values) == 2 else "It must be numbers, or two classes for --loss logistic"
-        raise ValueError(f"{about} holds {len(values)} labels: {listed(values, 5)}. {fix}")
-    if not np.all(accepted := loss.accepts(y.to_numpy())):
-        row = y.index[np.argmin(accepted)]
-        raise ValueError(f"{about} must {loss.rule}, but has {y[row]:g} in row {row}. Correct it, or change --loss")
-    if len(values) == 2 and name == "squared":
-        notes.tell(f"The target {y.name!r} has two values. If they are classes, pass --loss logistic.")
-    return y.to_numpy()
-
-
-def _enable_cache(notes: Notes) -> None:
-    from regjax.cache import enable_cache
-
-    try:
-        enable_cache()
-    except OSError as error:
-        notes.tell(f"Compiled code is not kept for the next run: {error}.")
-
-
-def _cross_validate(table: "Table", y: np.ndarray, settings: Settings, notes: Notes) -> CrossValidation:
-    with warnings.catch_warnings(record=True) as caught:
-        for category in (ConvergenceWarning, NotUniqueWarning):
-            warnings.simplefilter("always", category)
-        cv = cross_validate(
-            table.X,
-            y,
-            folds=settings.folds,
-            score=settings.score,
-            key=settings.seed,
-            loss=LOSSES[settings.loss],
-            penalty=ElasticNet(settings.l1_ratio),
-            weights=table.weights,
-            offset=table.offset,
-        )
-    for message in dict.fromkeys(str(warning.message) for warning in caught):
-        notes.tell(message)
-    lams = np.asarray(cv.lams)
-    if np.asarray(cv.index(settings.rule)) == lams.argmin():
-        notes.tell("The weakest strength tried was chosen, so these data may need no penalty at all.")
-    return cv
-
-
-def _scales(table: "Table", columns: Columns) -> Float[np.ndarray, "p"]:
-    """What the penalty multiplies each coefficient by: a numeric column's deviation, and 1 for a level."""
-    numbers = table.X.select_dtypes("number").to_numpy(float)
-    deviations = numbers - np.average(numbers, axis=0, weights=table.weights)
-    scale = np.ones(columns.count)
-    scale[columns.numeric & np.ones(columns.count, bool)] = np.average(deviations**2, 0, table.weights) ** 0.5
-    return scale
+        click.echo(json.dumps(record | {"figures": saved, **others, "notes": notes}, indent=2, allow_nan=False))
+        return
+    lines = [f"Saved {' and '.join(saved.values())}"] * bool(saved)
+    lines += [f"Saved the {kind} as {path}" for kind, path in others.items() if path]
+    click.echo("\n".join([as_text(study, record), *[""] * bool(lines), *map(printable, lines)]))

@@ -1,79 +1,98 @@
-"""A cross-validated model as a record for scripts, and as text for a person."""
+"""The report: one HTML file that needs no other, for readers who are not statisticians."""
 
-from typing import TYPE_CHECKING, Any
+import base64
+import importlib.metadata
+import importlib.resources
+from collections.abc import Sequence
+from typing import Any
 
+import jinja2
+import markupsafe
 import numpy as np
-from jaxtyping import Float
 
-from regjax.cli.notes import counted
-from regjax.fitting.results import Fit
-from regjax.fitting.summary import coefficient_table, printable
-from regjax.selection.curve import CrossValidation
-
-if TYPE_CHECKING:
-    from regjax.cli.settings import Settings
-    from regjax.cli.table import Table
-
-RULES = {"1se": "the largest within one standard error of the best score", "min": "the best score"}
+from regjax.cli.record import described
+from regjax.cli.study import Study
+from regjax.fitting.summary import printable
 
 
-def as_record(table: "Table", settings: "Settings", cv: CrossValidation) -> dict[str, Any]:
-    lams, mean, se, nonzero = map(np.asarray, (cv.lams, cv.mean, cv.se, cv.path.nonzero))
-    choices = {}
-    for rule in ("1se", "min"):
-        i = int(cv.index(rule))
-        choices[rule] = {
-            "lam": float(lams[i]),
-            "score": _finite(mean[i]),
-            "se": _finite(se[i]),
-            "kept": int(nonzero[i]),
-        }
-    fit, i = cv.best(settings.rule), int(cv.index(settings.rule))
-    coef = dict(zip(fit.names or (), np.asarray(fit.coef).tolist(), strict=True))
-    return {
-        "data": table.source,
-        "target": table.y.name,
-        "classes": fit.classes if table.y.nunique() == 2 else None,
-        "rows": len(table.y),
-        "columns": len(coef),
-        **{name: getattr(settings, name) for name in ("loss", "penalty", "l1_ratio", "folds", "seed", "rule")},
-        "score_name": cv.score_name,
-        **choices[settings.rule],
-        "converged": bool(fit.converged) and bool(np.asarray(cv.converged)[:, i].all()),
-        "gap": _finite(fit.gap),
-        "intercept": float(fit.intercept),
-        "coef": {name: value for name, value in coef.items() if value != 0},
-        "choices": choices,
-    }
+def as_page(study: Study, record: dict[str, Any], drawings: dict[str, bytes], notes: Sequence[str]) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_visible
+    )
+    environment.filters |= {"number": _number, "to_error": _to_error, "count": "{:,}".format, "percent": _percent}
+    template = importlib.resources.files("regjax.cli").joinpath("report.html").read_text("utf-8")
+    table, fit = study.table, study.fit
+    return environment.from_string(template).render(
+        record,
+        version=importlib.metadata.version("regjax"),
+        model=described(study.settings),
+        notes=notes,
+        # As an image, a drawing can neither run code nor clash with another's identifiers.
+        figures={name: base64.b64encode(svg).decode() for name, svg in drawings.items()},
+        variables=list(table.X),
+        categorical=list(table.X.select_dtypes("category")),
+        dropped=table.dropped,
+        weights=getattr(table.weights, "name", None),
+        offset=getattr(table.offset, "name", None),
+        spread=_spread(study, record),
+        terms=_terms(study),
+        left_out=[name for name in fit.names or () if name not in record["coef"]],
+        empty_baseline=not np.asarray(study.cv.path.coef)[0].any(),
+    )
 
 
-def as_text(record: dict[str, Any], fit: Fit, scale: Float[np.ndarray, "p"]) -> str:
-    def scored(choice: dict[str, Any]) -> str:
-        if choice["score"] is None or choice["se"] is None:
-            return f"{record['score_name']} not finite"
-        score, se = float(f"{choice['score']:.5g}"), float(f"{choice['se']:.3g}")
-        return f"{record['score_name']} {score:g} ± {se:g}"
+def _terms(study: Study) -> list[dict[str, Any]]:
+    """The kept columns, the weightiest first."""
+    columns = study.fit.schema.columns
+    coef = np.asarray(study.fit.coef).reshape(columns.count, -1)
+    effects, numeric = coef * study.scale[:, None], columns.numeric & np.ones(columns.count, bool)
+    kept = np.flatnonzero(coef.any(axis=1))
+    sizes = np.abs(effects).max(axis=1)
+    with np.errstate(over="ignore"):
+        return [
+            {
+                "name": (columns.names or ())[j],
+                "coef": coef[j],
+                "step": study.scale[j] if numeric[j] else None,
+                "effects": effects[j],
+                "factor": np.exp(effects[j, 0]),
+                "size": sizes[j] / (sizes.max() or 1),
+            }
+            for j in kept[np.argsort(-sizes[kept], stable=True)]
+        ]
 
-    rule = "min" if record["rule"] == "1se" else "1se"
-    other = record["choices"][rule]
-    ratio = f" with l1 ratio {record['l1_ratio']:g}" if record["penalty"] == "elastic-net" else ""
-    facts = {
-        "Data": f"{record['data']}, {counted(record['rows'], 'row')}",
-        "Target": record["target"],
-        "Model": f"{record['penalty']}{ratio}, {record['loss']} loss, {record['folds']} folds",
-        "Chosen strength": f"{record['lam']:.4g} ({RULES[record['rule']]})",
-        "Held-out score": scored(record),
-        "Kept": f"{record['kept']:,} of {counted(record['columns'], 'column')}",
-        f"With --rule {rule}": f"strength {other['lam']:.4g}, {scored(other)}, {other['kept']:,} kept",
-    }
+
+def _spread(study: Study, record: dict[str, Any]) -> dict[str, Any]:
+    """How the target is distributed over the training rows, with no weights."""
+    y = study.train.y
     if record["classes"] is not None:
-        facts["Target"] += " (log-odds of {1!r} against {0!r})".format(*record["classes"])
-    if not record["converged"]:
-        facts["Warning"] = "the fit did not converge at this strength"
-    lines = [f"{label + ':':18}{printable(fact)}" for label, fact in facts.items()]
-    return "\n".join([*lines, "", coefficient_table(fit, scale=scale)])
+        return {"counts": [(label, int(np.sum(y == label))) for label in record["classes"]]}
+    if record["event"] is not None:
+        return {"events": int(y[:, 1].sum())}
+    return {"least": y.min(), "mean": y.mean(), "most": y.max()}
 
 
-def _finite(value: Any) -> float | None:
-    """JSON has no NaN or infinity."""
-    return float(value) if np.isfinite(value) else None
+def _visible(value: Any) -> Any:
+    """Escaping leaves control characters, with which a name could hide or turn round the text beside it."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, markupsafe.Markup) else value
+
+
+def _number(value: float | None, digits: int = 3) -> str:
+    if value is None or not np.isfinite(value):
+        return "not finite"
+    if value and not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.{digits - 1}e}".replace("-", "−")
+    rounded = float(f"{value:.{digits}g}") + 0.0
+    decimals = max(digits - 1 - int(np.floor(np.log10(abs(rounded)))), 0) if rounded else 0
+    return f"{value + 0.0:,.{decimals}f}".replace("-", "−")
+
+
+def _to_error(value: float | None, se: float | None) -> str:
+    """A score down to the second digit of its standard error, since later ones are noise."""
+    if not value or not se:
+        return _number(value)
+    return _number(value, int(np.clip(2 + np.floor(np.log10(abs(value))) - np.floor(np.log10(se)), 1, 8)))
+
+
+def _percent(share: float | None, decimals: int = 0) -> str:
+    return "not finite" if share is None else f"{share:.{decimals}%}"

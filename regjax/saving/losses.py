@@ -33,26 +33,26 @@ class Unsaved(Loss):
 
     record: tuple[tuple[str, Any], ...] = eqx.field(static=True)
 
-    def _recorded(self, key: str) -> Any:
+    def recorded(self, key: str) -> Any:
         return dict(self.record)[key]
 
     def _missing(self, need: str) -> ValueError:
         return ValueError(
-            f"{need} needs the model's own loss, {self._recorded('class')}, whose code a file cannot hold. "
+            f"{need} needs the model's own loss, {self.recorded('class')}, whose code a file cannot hold. "
             'Pass it as rj.load(file, loss=...). Without it, predict(kind="link") gives the linear predictor'
         )
 
     @property
     def classifies(self) -> bool:  # type: ignore[override]
-        return self._recorded("classifies")
+        return self.recorded("classifies")
 
     @property
     def quadratic(self) -> bool:  # type: ignore[override]
-        return self._recorded("quadratic")
+        return self.recorded("quadratic")
 
     @property
     def shift_invariant(self) -> bool:  # type: ignore[override]
-        return self._recorded("shift_invariant")
+        return self.recorded("shift_invariant")
 
     def outputs(self, y: Array) -> tuple[int, ...]:
         raise self._missing("a score")
@@ -61,7 +61,7 @@ class Unsaved(Loss):
         raise self._missing("a score")
 
     def mean(self, eta: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-        if not self._recorded("identity"):
+        if not self.recorded("identity"):
             raise self._missing("the mean response")
         return eta
 
@@ -74,7 +74,7 @@ def write_loss(loss: Loss, outputs: tuple[int, ...]) -> dict[str, Any]:
                 key: write_numbers(value) if parameters[key] is float else value for key, value in values.items()
             }
     if isinstance(loss, Unsaved):
-        return dict(loss.record) | {"means": list(loss._recorded("means"))}
+        return dict(loss.record) | {"means": list(loss.recorded("means"))}
     probes = _probes(outputs)
     means = loss.mean(probes)
     return {

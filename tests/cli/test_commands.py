@@ -12,7 +12,8 @@ from sklearn import linear_model
 from sklearn.datasets import load_diabetes
 
 import regjax as rj
-from regjax.cli import main
+from regjax.cli import commands, main
+from regjax.saving.losses import BUILT_IN
 
 N = 80
 random = np.random.default_rng(0)
@@ -56,7 +57,7 @@ def test_the_demo_finds_the_lasso_of_scikit_learn_and_saves_two_figures():
     data, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
     scale = data.std(ddof=0).to_numpy()
     assert_matches(record, linear_model.Lasso(record["lam"], tol=1e-12).fit(data / scale, y), data.columns, scale)
-    assert sorted(os.listdir("regjax-output")) == ["cross-validation.png", "path.png"]
+    assert sorted(os.listdir("regjax-output")) == ["cross-validation.png", "path.png", "report.html"]
     assert all(matplotlib.image.imread(path).std() > 0.05 for path in record["figures"].values())
 
 
@@ -96,6 +97,74 @@ def test_folds_seed_score_and_rule_reach_the_cross_validation():
     )
 
 
+def test_the_test_rows_change_nothing_but_their_own_score():
+    frame = pd.concat([X.assign(y=PRICE), X.assign(y=PRICE + 1)[:20]], ignore_index=True)
+    tested = ~frame.index.isin(rj.hold_out(frame, frame.y, key=3)[0].rows)
+    record = record_of(frame, "--hold-out", "0.2", "--seed", "3")
+    spoilt = record_of(
+        frame.assign(area=frame.area + 99 * tested, y=frame.y * (1 - tested)), "--hold-out=.2", "--seed=3"
+    )
+    assert record | {"test": None} == spoilt | {"test": None}
+    coef = [record["coef"].get(name, 0) for name in NAMES]
+    errors = (frame.y - np.vstack([MATRIX, MATRIX[:20]]) @ coef - record["intercept"])[tested] ** 2
+    baseline = np.mean((frame.y[tested] - frame.y[~tested].mean()) ** 2)
+    expected = {"score": errors.mean(), "se": errors.sem(), "baseline": baseline}
+    assert record["test"]["scores"]["mse"] == pytest.approx(expected)
+    assert (record["rows"], record["test"]["rows"]) == (80, 20)
+
+
+def test_stability_selection_lists_the_variable_that_matters_and_expects_at_most_one_by_chance():
+    stable = record_of(X.assign(y=PRICE + X.area), "--resamples", "10")["stability"]
+    assert (stable["selected"], stable["frequency"], stable["budget"]) == (["area"], {"area": 1.0}, 1)
+    assert stable["expected_false"] == 1 / ((2 * 0.75 - 1) * 4)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--loss gamma --penalty group-lasso", (rj.losses.Gamma(), rj.penalties.GroupLasso())),
+        ("--loss tweedie --power 1.2 --penalty mcp", (rj.losses.Tweedie(1.2), rj.penalties.MCP(3.0))),
+        ("--loss huber --delta 2 --penalty scad --concavity 4", (rj.losses.Huber(2.0), rj.penalties.SCAD(4.0))),
+        ("--event seen --penalty slope", (rj.losses.Cox(), rj.penalties.SLOPE())),
+        (
+            "--penalty sparse-group-lasso --l1-ratio 0.2",
+            (rj.losses.Squared(), rj.penalties.SparseGroupLasso(None, 0.2)),
+        ),
+    ],
+)
+def test_each_loss_and_penalty_reaches_the_cross_validation_with_its_parameter(monkeypatch, options, expected):
+    def stop(X, y, loss, penalty, **_):
+        assert (loss, penalty) == expected
+        raise ValueError(f"reached with {y.shape}")
+
+    monkeypatch.setattr("regjax.cli.study.cross_validate", stop)
+    result = invoke(X.assign(y=np.exp(PRICE), seen=PRICE > 0), "--no-figures", *options.split())
+    assert f"reached with {(N, 2) if '--event' in options else (N,)}" in result.stderr
+
+
+def test_every_loss_that_a_file_can_hold_is_offered():
+    assert set(commands.LOSSES) == BUILT_IN.keys()
+
+
+def test_a_failed_run_leaves_the_earlier_outputs_whole(tmp_path, monkeypatch):
+    def contents():
+        return {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+
+    def full_at_the_second_file(_, written=[]):  # noqa: B006
+        if written:
+            raise OSError("No space left on device")
+        written.append(True)
+
+    options = ["--no-figures", "--save", "out/model.json", "--report", "out/page.html"]
+    invoke(X.assign(y=PRICE), *options)
+    before = contents()
+    assert "exists. Name another file, or pass --overwrite" in invoke(X.assign(y=-PRICE), *options).stderr
+    monkeypatch.setattr(os, "fsync", full_at_the_second_file)
+    result = invoke(X.assign(y=-PRICE), *options, "--overwrite")
+    assert (result.exit_code, contents()) == (1, before)
+    assert before.keys() == {"model.json", "page.html"}
+
+
 def test_the_text_gives_the_strength_the_score_and_the_kept_coefficients():
     record, text = record_of(X.assign(y=PRICE)), invoke(X.assign(y=PRICE), "--no-figures").stdout
     assert f"Chosen strength:  {record['lam']:.4g}" in text
@@ -113,8 +182,9 @@ def test_names_stay_text_and_no_file_is_replaced_unless_asked(tmp_path):
     (tmp_path / "out/path.png").write_text("mine")
     result = invoke(frame, "--output", "out")
     assert r"$\bad{$ \x1b[2Jm²" in result.stdout
-    assert sorted(os.listdir("out")) == ["cross-validation-2.png", "path-2.png", "path.png"]
+    assert sorted(os.listdir("out")) == ["cross-validation-2.png", "path-2.png", "path.png", "report-2.html"]
     assert (tmp_path / "out/path.png").read_text() == "mine"
+    (tmp_path / "out/report-2.html").unlink()
     invoke(frame, "--output", "out", "--overwrite")
     assert (tmp_path / "out/path.png").read_bytes().startswith(b"\x89PNG")
 
@@ -132,6 +202,16 @@ def test_names_stay_text_and_no_file_is_replaced_unless_asked(tmp_path):
         (PRICE, ["--score", "auc"], "--score auc needs --loss logistic"),
         (PRICE, ["--penalty", "ridge", "--l1-ratio", "0.2"], "--l1-ratio belongs to --penalty elastic-net"),
         (PRICE, ["--output", "data.csv/figures"], "data.csv"),
+        (PRICE, ["--save", "./data.csv", "--overwrite"], "is an input of this command"),
+        (PRICE, ["--save", "a", "--report", "a"], "not another output"),
+        (PRICE, ["--power", "1.2"], "--power belongs to --loss tweedie"),
+        (PRICE, ["--penalty", "scad", "--concavity", "2"], "--concavity must be finite and above 2"),
+        (PRICE, ["--loss", "cox"], "--loss cox and --event go together"),
+        (PRICE, ["--event", "age"], "Write 1 where the event was seen"),
+        (PRICE, ["--loss", "multinomial"], "80 different values"),
+        (PRICE, ["--hold-out", "20"], "a share between 0 and 1"),
+        (["a"] * 40 + ["b"] * 39 + ["c"], ["--loss", "multinomial"], "'c' in only 1 row (row 81)"),
+        (np.array([*"abcd"] * 20), [], "Pass --loss multinomial"),
     ],
 )
 def test_bad_input_ends_in_a_message_and_a_failing_exit_code(y, options, message):
@@ -141,14 +221,18 @@ def test_bad_input_ends_in_a_message_and_a_failing_exit_code(y, options, message
     assert result.stdout == ""
 
 
-def test_help_imports_no_frame_or_plotting_library():
+def test_help_imports_no_numerical_library():
+    launch = "import _regjax_launcher; _regjax_launcher.main()"
     run = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "regjax", "fit", "--help"], capture_output=True, text=True
+        [sys.executable, "-X", "importtime", "-c", launch, "fit", "--help"],
+        capture_output=True,
+        text=True,
+        cwd=os.path.dirname(os.path.dirname(rj.__file__)),
     )
     imported = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
     assert "--target" in run.stdout
     assert "click" in imported
-    assert not imported & {"pandas", "pyarrow", "matplotlib", "sklearn", "optax"}
+    assert not imported & {"jax", "numpy", "pandas"}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME moves the cache folder on Linux only")

@@ -1,0 +1,100 @@
+"""All that the command computes: the split, the cross-validation, the stable variables and the test scores."""
+
+import contextlib
+import dataclasses
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from regjax.alerts import ConvergenceWarning, NotUniqueWarning
+from regjax.cli.notes import Notes
+from regjax.cli.settings import Settings
+from regjax.cli.table import Table
+from regjax.cli.target import huber_delta
+from regjax.fitting.columns import Columns
+from regjax.fitting.results import Fit
+from regjax.penalties import Lasso
+from regjax.selection.cross_validation import cross_validate
+from regjax.selection.curve import CrossValidation
+from regjax.selection.holdout import FinalScore, Part, SealedRows, hold_out
+from regjax.selection.stability import StabilitySelection, stability_selection
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    table: Table
+    settings: Settings
+    train: Part
+    cv: CrossValidation
+    fit: Fit
+    scale: Float[np.ndarray, "p"]
+    """What the penalty multiplies each coefficient by: a numeric column's deviation, and 1 for a level."""
+    stable: StabilitySelection | None
+    tested: list[tuple[FinalScore, FinalScore]]
+    """Each test score of the model, and of the first and emptiest model on its path."""
+
+
+def conduct(table: Table, y: np.ndarray, settings: Settings, notes: Notes) -> Study:
+    """The test rows are set aside first, and play no part in anything but their own scores."""
+    train, test = Part(table.X, y, table.weights, table.offset, None, np.arange(len(y))), None
+    if settings.hold_out is not None:
+        split: dict[str, Any] = {"stratify": settings.loss == "multinomial" or None, "key": settings.seed}
+        train, test = hold_out(table.X, y, settings.hold_out, weights=train.weights, offset=train.offset, **split)
+    if settings.loss == "huber" and settings.delta is None:
+        settings.delta = huber_delta(train.y)
+        notes.tell(f"Errors beyond {settings.delta:g} count as outliers, by the target's spread. --delta changes that.")
+    model = {"loss": settings.make_loss(), "penalty": settings.make_penalty()}
+    model |= {"weights": train.weights, "offset": train.offset, "key": settings.seed}
+    with _warnings_as_notes(notes):
+        cv = cross_validate(train.X, train.y, folds=settings.folds, score=settings.score, **model)
+        fit = cv.best(settings.rule)
+        stable = _select(train, fit.schema.columns.count, settings, model, notes) if settings.stability else None
+    if np.asarray(cv.index(settings.rule)) == np.argmin(np.asarray(cv.lams)):
+        notes.tell("The weakest strength tried was chosen, so these data may need no penalty at all.")
+    tested = [] if test is None else _test(test, fit, cv.path[0], settings, y)
+    return Study(table, settings, train, cv, fit, _scales(train, fit.schema.columns), stable, tested)
+
+
+@contextlib.contextmanager
+def _warnings_as_notes(notes: Notes) -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        for category in (ConvergenceWarning, NotUniqueWarning):
+            warnings.simplefilter("always", category)
+        yield
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        notes.tell(message.partition(" Raise max_steps")[0])  # advice that no option can follow
+
+
+def _select(train: Part, columns: int, settings: Settings, model: dict[str, Any], notes: Notes) -> StabilitySelection:
+    if model["penalty"].smooth:
+        notes.tell("Stability selection used the lasso, since ridge keeps every variable.")
+        model = model | {"penalty": Lasso()}
+    # The largest budget under which at most one variable is expected on the list by chance.
+    budget = settings.budget or max(int(np.sqrt((2 * settings.threshold - 1) * columns + 1e-9)), 1)
+    try:
+        return stability_selection(train.X, train.y, budget, settings.resamples, settings.threshold, **model)
+    except ValueError as error:
+        raise ValueError(f"stability selection cannot run: {str(error).replace('q is', '--budget is')}") from None
+
+
+def _test(
+    test: SealedRows, fit: Fit, empty: Fit, settings: Settings, y: np.ndarray
+) -> list[tuple[FinalScore, FinalScore]]:
+    """The score that chose the strength, and those that are easier to read."""
+    plain = {"logistic": ["auc", "misclassification"], "multinomial": ["misclassification"], "cox": ["concordance"]}
+    proportions = settings.loss == "logistic" and len(set(y.tolist())) > 2
+    scores = list(dict.fromkeys([settings.score, *(["mae"] if proportions else plain.get(settings.loss, ["mae"]))]))
+    # The second look chooses nothing: it gives the first something to be compared with.
+    looks = test.score(fit, scores), test.score(empty, scores, i_accept_an_optimistic_score=True)
+    return list(zip(*looks, strict=True))
+
+
+def _scales(train: Part, columns: Columns) -> Float[np.ndarray, "p"]:
+    numbers = train.X.select_dtypes("number").to_numpy(float)
+    deviations = numbers - np.average(numbers, axis=0, weights=train.weights)
+    scale = np.ones(columns.count)
+    scale[columns.numeric & np.ones(columns.count, bool)] = np.average(deviations**2, 0, train.weights) ** 0.5
+    return scale
