@@ -125,7 +125,8 @@ def _together(plan: Plan, task: Task, lams: Any, stacked: Fold, score: Score) ->
     if stacked.products is not None and task.model.free == 1 and task.init is None and task.model.elastic:
         stacked = stacked._replace(held=np.pad(stacked.held, ((0, 1), (0, 0)), constant_values=n))  # type: ignore[arg-type]
         outcome, solved = _apart(at_once(fit_fold, plan._replace(keeps_path=True), task, lams, stacked))
-        solved = solved._replace(lams=-np.sort(-lams))
+        order = np.asarray(solved.order) if (lams[1:] > lams[:-1]).any() else None
+        solved = solved._replace(lams=-np.sort(-lams), order=order)
     else:
         solved = run(task, lams, None if stacked.products is None else _last(stacked.products))
         outcome = at_once(fit_fold, plan, task, lams, jax.tree.map(lambda values: values[:count], stacked))
