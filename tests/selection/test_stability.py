@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import regjax as rj
 from regjax.fitting.model import read_task
@@ -152,3 +153,28 @@ def test_fits_that_do_not_converge_warn():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         rj.stability_selection(H, np.arange(80) == 0, **arguments)
+
+
+def test_a_group_is_one_variable_and_its_columns_enter_together():
+    X = np.random.default_rng(0).normal(size=(120, 8))
+    groups = np.array([0, 1, 1, 1, 2, 2, 3, 3])
+    y = X @ [4.0, 6.0, 0.0, 0.0, 0.3, 0.0, 0.0, 0.0]
+    stable = rj.stability_selection(X, y, q=2, resamples=4, threshold=0.75, penalty=rj.penalties.GroupLasso(groups))
+    np.testing.assert_array_equal(stable.frequency, groups < 2)
+    assert stable.expected_false == 2**2 / (0.5 * 4)
+    with pytest.raises(ValueError, match="q is 5, but there are only 4 variables"):
+        rj.stability_selection(X, y, q=5, penalty=rj.penalties.GroupLasso(groups))
+
+
+@pytest.mark.parametrize("case", ["sparse", "targets", "cox"])
+def test_other_data_keeps_the_columns_that_carry_the_signal(case):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(120, 8)) * (random.random((120, 8)) < 0.5)
+    hazard = np.exp(3 * X[:, 1] - 3 * X[:, 5])
+    X, y, model = {
+        "sparse": (scipy.sparse.csr_array(X), np.log(hazard), {}),
+        "targets": (X, X[:, [1, 5]], {}),
+        "cox": (X, (random.exponential(1 / hazard), np.arange(120) % 5 > 0), {"loss": rj.losses.Cox()}),
+    }[case]
+    stable = rj.stability_selection(X, y, q=2, resamples=4, **model)
+    np.testing.assert_array_equal(stable.frequency, np.isin(range(8), [1, 5]))
