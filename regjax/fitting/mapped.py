@@ -43,9 +43,17 @@ def require_room(X: np.ndarray) -> None:
 class Mapped(np.ndarray):
     """A view of a memory-mapped matrix that tells the functions which read X to stream it."""
 
+    matrix: np.ndarray
+
+    @classmethod
+    def of(cls, X: np.ndarray) -> "Mapped":
+        view = X.view(cls)
+        view.matrix = np.asarray(X)  # not a view of the view, which the open file would then keep alive
+        return view
+
     def shifted(self, rows: Int[np.ndarray, "3"] | None) -> tuple[Streamed, Float[np.ndarray, "p"]]:
         """The checked design of X less the median of these rows, if any, and that median."""
-        matrix, square = self.view(np.ndarray), 0.0
+        matrix, square = self.matrix, 0.0
         origin = np.zeros(self.shape[1]) if rows is None else np.sort(matrix[rows].astype(float), axis=0)[1]
         with np.errstate(invalid="ignore", over="ignore"):
             for _, _, tile in (tiles := Tiles(matrix, origin)):

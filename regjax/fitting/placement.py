@@ -44,7 +44,7 @@ def _placing(function: Function, files: bool) -> Function:
         if not is_mapped(X):
             return _on_mesh(function, arguments)
         if files and streams(X, arguments):
-            arguments["X"] = X.view(Mapped)
+            arguments["X"] = Mapped.of(X)
         else:
             require_room(X)
         return jax.block_until_ready(function(**arguments))

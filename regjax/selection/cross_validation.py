@@ -20,7 +20,7 @@ from regjax.fitting.placement import at_any_scale
 from regjax.fitting.report import warn_unconverged
 from regjax.fitting.results import Path
 from regjax.fitting.route import uses_gram
-from regjax.fitting.run import run
+from regjax.fitting.run import Solved, packed, run
 from regjax.fitting.scores import Score, Scorer, read_score
 from regjax.fitting.setup import set_up
 from regjax.selection.curve import CrossValidation
@@ -107,8 +107,10 @@ def _one_by_one(plan: Plan, task: Task, lams: Any, stacked: Fold, score: Score) 
     count = len(stacked.held)
     columns: list[Any] = [[None] * (count + 1) if values is None else list(values) for values in stacked]
 
-    def whole() -> Path:
-        return path_of(task, run(task, lams, columns[2][count]))
+    def whole() -> Path | Solved:
+        solved = run(task, lams, columns[2][count])
+        # A sparse X's coefficients can outweigh it, so they are not spread out while the folds need the room.
+        return packed(task, solved) if task.sample.X.sparse else path_of(task, solved)
 
     def hold_out(fold: Fold) -> Outcome:
         outcome = fit_fold(plan, task, lams, fold)
@@ -116,7 +118,7 @@ def _one_by_one(plan: Plan, task: Task, lams: Any, stacked: Fold, score: Score) 
 
     items = [Fold(*(column[k] for column in columns)) for k in range(count)]
     path, *outcomes = each("cross-validating", hold_out, items, task, lams, first=whole)
-    return path, _stack(outcomes)
+    return path_of(task, path) if isinstance(path, Solved) else path, _stack(outcomes)
 
 
 def _together(plan: Plan, task: Task, lams: Any, stacked: Fold, score: Score) -> tuple[Path, Outcome]:

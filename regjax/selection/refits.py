@@ -17,11 +17,13 @@ from jaxtyping import Array, Float, Int, PyTree
 from regjax import precision
 from regjax.arguments import frozen, is_traced
 from regjax.design import Dense, Design, Standardised
+from regjax.design.entries import LANES
 from regjax.design.sharded import Sharded
 from regjax.design.streamed import Streamed
 from regjax.devices import SPARE_BYTES, in_lanes, local_mesh, mapped, spare_bytes
 from regjax.fitting.grid import LENGTH
 from regjax.fitting.model import Task
+from regjax.fitting.report import in_batches
 from regjax.fitting.route import has_zero, uses_gram
 from regjax.fitting.sample import Sample
 from regjax.losses import Loss
@@ -66,7 +68,8 @@ def held_out(
 
 
 def _predictors(X: Design, centre: Array, scale: Array, points: Array) -> Float[Array, "L m ..."]:
-    return jax.vmap(Standardised(X, centre, jnp.pad(1 / scale, (1, 0), constant_values=1)).times)(points)
+    times = Standardised(X, centre, jnp.pad(1 / scale, (1, 0), constant_values=1)).times
+    return in_batches(times, X.entries, points, least=LANES) if X.sparse else jax.vmap(times)(points)
 
 
 def _predictors_of_few(X: Dense, rows: Int[Array, "m"], units: Units, points: Array) -> Float[Array, "L m ..."]:

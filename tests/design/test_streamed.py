@@ -5,7 +5,6 @@ import tracemalloc
 import weakref
 
 import numpy as np
-import psutil
 import pytest
 from sklearn.linear_model import Lasso
 
@@ -39,9 +38,8 @@ def entries_read(monkeypatch):
 
 @pytest.fixture
 def no_memory(monkeypatch):
-    short = psutil.virtual_memory()._replace(available=3000)
-    monkeypatch.setattr(memory, "ALWAYS_FITS", 0)
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: short)
+    """Each file seems a thousand million times its size to the check on loading it."""
+    monkeypatch.setattr(mapped, "require_memory", lambda needed, *rest: memory.require_memory(1e9 * needed, *rest))
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -109,6 +107,7 @@ def test_another_loss_streams_only_what_cannot_be_loaded(in_file, request):
     (X, y), logistic = sample("logistic"), {"loss": LOSSES["logistic"]}
     assert not mapped.streams(in_file(X), logistic)
     request.getfixturevalue("no_memory")
+    assert mapped.streams(in_file(X), logistic)
     fit = rj.fit(in_file(X), y, 0.03, tol=1e-9, **logistic)
     assert Reference(X, y, **logistic).violation(fit.coef, fit.intercept, 0.03) < 1e-9
 

@@ -1,5 +1,7 @@
 """The routes for an accelerator and for several devices, which are ordinary JAX and so run on a CPU."""
 
+import functools
+
 import jax
 import numpy as np
 import pytest
@@ -33,11 +35,11 @@ def copied_to_host(monkeypatch):
     shapes = []
     for name in ("array", "asarray", "isfinite"):
 
-        def watched(values, *rest, original=getattr(np, name), **keywords):
+        def watched(original, values, *rest, **keywords):
             shapes.extend([values.shape] if isinstance(values, jax.Array) else [])
             return original(values, *rest, **keywords)
 
-        monkeypatch.setattr(np, name, watched)
+        monkeypatch.setattr(np, name, functools.partial(watched, getattr(np, name)))
     return shapes
 
 
@@ -81,7 +83,8 @@ def test_sweeps_folds_and_half_samples_are_shared_among_the_devices():
         import jax, numpy as np, regjax as rj
         from regjax import devices
         from tests.oracles import Reference, sample
-        table = rj.sweep(lambda a, b: (a * b, jax.lax.axis_index("items")), a=range(7), b=[1, 2])
+        device = lambda: jax.lax.axis_index(jax.sharding.get_abstract_mesh().manual_axes)
+        table = rj.sweep(lambda a, b: (a * b, device()), a=range(7), b=[1, 2])
         print((table.results[0] == np.outer(range(7), [1, 2])).all(), len(np.unique(table.results[1])))
 
         def watched(*arguments, original=devices._mapped):
