@@ -100,3 +100,12 @@ def flat(setup: Setup) -> Bool[Array, "1+p"]:
     """The parameters with a flat prior: the intercept, and the columns that the penalty leaves alone."""
     box = setup.shell.regulariser
     return (box.lower < box.upper) & ~box.penalised
+
+
+@compiled
+def unpriced_directions(setup: Setup, x: Point) -> Array:
+    """How many directions have a flat prior under a smooth penalty, such as the null space of Tikhonov's matrix."""
+    box = setup.shell.regulariser
+    moves = box.lower < box.upper
+    bend = jax.hessian(box.smooth)(x, jnp.ones((), x.dtype)) * jnp.outer(moves, moves)
+    return jnp.sum(moves) - jnp.linalg.matrix_rank(bend, hermitian=True)

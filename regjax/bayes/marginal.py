@@ -11,7 +11,7 @@ from jaxtyping import ArrayLike, Float, ScalarLike
 from regjax.alerts import ConvergenceWarning, warn
 from regjax.arguments import require
 from regjax.bayes.covariance import flat, is_spectral, spectrum_at
-from regjax.bayes.priors import read_noise
+from regjax.bayes.priors import noise_of
 from regjax.fitting.eager import require_concrete
 from regjax.fitting.grid import default_grid
 from regjax.fitting.model import Keywords, Model, Task, read_strengths, read_task
@@ -94,10 +94,12 @@ def read_inference(X: Any, y: Any, noise: ScalarLike | None, keywords: Keywords)
     if not model.penalty.smooth or model.bounded:
         raise ValueError(
             "penalty must be smooth, such as Ridge(), and bounds must be None: at a kink or a bound the posterior is "
-            "far from Gaussian, and needs a sampler"
+            f"far from Gaussian, and needs a sampler. The penalty is {type(model.penalty).__name__}"
         )
     if model.loss.outputs(sample.y):
-        raise ValueError("loss must have one output for a posterior")
+        raise ValueError(f"loss must have one output for a posterior, and {type(model.loss).__name__} has several here")
+    if not sample.X.factorised:
+        raise ValueError("X must fit in memory as a dense array for a posterior. Pass it as one")
     setup = set_up(sample, model, False)
     if noise is None and model.loss.quadratic:
         if not (total := float(setup.total_weight)) > np.sum(flat(setup)):
@@ -106,7 +108,7 @@ def read_inference(X: Any, y: Any, noise: ScalarLike | None, keywords: Keywords)
                 "so scale weights that are only relative to add up to the number of rows"
             )
     else:
-        noise = read_noise(1.0 if noise is None else noise)
+        noise = noise_of(model.loss, noise)
     spectrum = spectrum_at(sample, model, setup, setup.shell.start, True) if is_spectral(model) else None
     return Inference(task, setup, spectrum, noise)
 
@@ -144,7 +146,11 @@ def maximise(inference: Inference) -> Evidence:
 
 def _require_ridge(inference: Inference) -> None:
     if inference.spectrum is None:
-        raise ValueError("penalty must be Ridge, and the loss a sum over rows, for the evidence. Give posterior a lam")
+        model = inference.task.model
+        raise ValueError(
+            "penalty must be Ridge, and the loss a sum over rows, for the evidence, but they are "
+            f"{type(model.penalty).__name__} and {type(model.loss).__name__}. Give posterior a lam"
+        )
 
 
 def _evidence_at(inference: Inference, lam: float) -> float:

@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, ScalarLike
 
-from regjax.bayes.covariance import Covariance, dense_covariance, flat, ridge_covariance
+from regjax.bayes.covariance import Covariance, dense_covariance, flat, ridge_covariance, unpriced_directions
 from regjax.bayes.marginal import log_evidence, maximise, read_inference
 from regjax.fitting.functions import path_of
 from regjax.fitting.model import Keywords, read_strengths
 from regjax.fitting.results import Fit
+from regjax.fitting.sample import read_rows
 from regjax.fitting.target import read_weights
 from regjax.objective.units import Units
 from regjax.precision import compiled
@@ -84,7 +85,9 @@ class Posterior(eqx.Module):
         if kind == "observation" and not self.fit.loss.quadratic:
             raise ValueError('kind="observation" needs the squared loss. For others, simulate from `sample`')
         eta = self.fit.predict(X, offset, "link")
-        variance = self._unit**2 * _row_variances(self._inverse, self._units, self.fit.schema.columns.read(X))
+        variance = self._unit**2 * _row_variances(
+            self._inverse, self._units, read_rows(X, self.fit.schema.columns).columns().T
+        )
         if kind == "observation":
             variance += self.noise**2 / jnp.asarray(1.0 if weights is None else read_weights(weights, len(eta)))
         ends = self._around(eta, jnp.sqrt(variance), level)
@@ -149,7 +152,7 @@ def posterior(
     Args:
         lam: By default, the strength that maximises the evidence.
         noise: The deviation σ of a row of weight 1. By default the squared loss integrates it out under the prior
-            1/σ², and other losses take it as 1.
+            1/σ². Gamma, Tweedie and Huber need it, as the root of the dispersion. Other losses take it as 1.
     """
     inference = read_inference(X, y, noise, model)
     task, setup, spectrum, noise = inference
@@ -170,7 +173,10 @@ def posterior(
     dof = np.inf
     if noise is None:
         box, total = setup.shell.regulariser, float(setup.total_weight)
-        dof = total - np.sum(np.asarray(flat(setup) if strength else box.lower < box.upper))
+        if strength and spectrum is None:
+            dof = total - unpriced_directions(setup, x)
+        else:
+            dof = total - np.sum(np.asarray(flat(setup) if strength else box.lower < box.upper))
         if not dof > 0:
             raise ValueError("noise must be given, since at lam=0 no rows are left to estimate it from")
         noise = (2 * total * float(fit.objective) / dof) ** 0.5

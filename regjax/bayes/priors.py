@@ -10,6 +10,7 @@ from jaxtyping import ArrayLike, ScalarLike
 from regjax.arguments import as_floats, require
 from regjax.fitting.model import Keywords, read_strengths, read_task
 from regjax.fitting.setup import set_up
+from regjax.losses import Gamma, Huber, Loss, Tweedie
 from regjax.objective.regulariser import Elastic
 from regjax.penalties import ElasticNet, Lasso, Ridge
 from regjax.penalties.factors import by_name
@@ -58,7 +59,8 @@ def to_penalty(prior: Prior, rows: ArrayLike, *, noise: ScalarLike) -> dict[str,
 
     Args:
         rows: The number of rows, or their weights.
-        noise: The deviation σ of a row of weight 1. It is 1 for the logistic and Poisson losses.
+        noise: The deviation σ of a row of weight 1. For the gamma and Tweedie losses it is the root of the
+            dispersion, and for the logistic, Poisson, multinomial and Cox losses it is 1.
 
     >>> import regjax as rj
     >>> float(rj.bayes.to_penalty(rj.bayes.Gaussian(0.5), 100, noise=2.0)["lam"])
@@ -84,15 +86,28 @@ def to_prior(
     task = read_task(X, y, model)
     penalty = task.model.penalty
     if not isinstance(penalty, ElasticNet) or (penalty.has_l1 and penalty.has_l2) or task.model.bounded:
-        raise ValueError("penalty must be Ridge or Lasso, with no bounds, for its prior to be Gaussian or Laplace")
+        raise ValueError(
+            "penalty must be Ridge or Lasso, with no bounds, for its prior to be Gaussian or Laplace. "
+            f"It is {type(penalty).__name__}"
+        )
     if noise is None and task.model.loss.quadratic:
         raise ValueError("noise must be given for the squared loss. rj.bayes.posterior(X, y).noise estimates it")
     setup, kind = set_up(task.sample, task.model, False), Laplace if penalty.has_l1 else Gaussian
     regulariser, scale = setup.shell.regulariser, setup.shell.units.scale
     assert isinstance(regulariser, Elastic)
     rate = read_strengths("lam", lam, 0)[0] * (regulariser.l1 + regulariser.l2).reshape(1 + len(scale), -1)[1:, 0]
-    spread = (read_noise(1.0 if noise is None else noise) ** 2 / (setup.total_weight * rate)) ** (1 / kind.power)
+    spread = (noise_of(task.model.loss, noise) ** 2 / (setup.total_weight * rate)) ** (1 / kind.power)
     return kind(jnp.where(penalty.rates(scale)[2], 0, spread / scale))
+
+
+def noise_of(loss: Loss, noise: ScalarLike | None) -> Any:
+    """The given noise, or 1 for a loss that is a whole likelihood."""
+    if noise is None and isinstance(loss, Gamma | Tweedie | Huber):
+        raise ValueError(
+            f"noise must be given for {type(loss).__name__}, which leaves the spread of y open. "
+            "It is the root of the dispersion"
+        )
+    return read_noise(1.0 if noise is None else noise)
 
 
 def read_noise(noise: ScalarLike) -> Any:

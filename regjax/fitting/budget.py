@@ -1,8 +1,9 @@
-"""The constrained form of ridge and the lasso: the least loss among coefficients of a limited size."""
+"""The constrained form of a penalty: the least loss among coefficients of a limited size."""
 
 import functools
 from typing import Any, Unpack
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ScalarLike
 
@@ -16,16 +17,19 @@ from regjax.fitting.route import diagonalises, spectrum_of, uses_gram
 from regjax.fitting.run import Solved, run
 from regjax.fitting.setup import set_up
 from regjax.fitting.stages import solve
-from regjax.penalties import ElasticNet
-from regjax.precision import epsilon, working_dtype
+from regjax.objective.regulariser import Regulariser
+from regjax.objective.risk import Point, Scalar
+from regjax.penalties import SLOPE, ElasticNet, SparseGroupLasso, Tikhonov
+from regjax.precision import compiled, epsilon, working_dtype
 from regjax.progress import Progress
 
 
 def fit_within(X: Any, y: Any, budget: ScalarLike, **model: Unpack[Keywords]) -> Fit:
     """The least loss with ‖w‖ ≤ budget. The fit's `lam` is the strength at which `rj.fit` gives the same model.
 
-    The norm is Σ factors·|w| for the lasso and √(Σ factors·w²) for ridge, where w is what the penalty acts on: the
-    coefficients of the standardised columns, unless `standardize=False`. A budget that is not used up has lam = 0.
+    The norm is the penalty at lam = 1 for the lasso, the group penalties and SLOPE, √(Σ factors·w²) for ridge, and
+    ‖matrix·w‖ for Tikhonov. w is what the penalty acts on: the coefficients of the standardised columns, unless
+    `standardize=False`. A budget that is not used up has lam = 0.
 
     >>> import regjax as rj
     >>> round(float(rj.fit_within([[1, 1], [1, -1], [-1, 1], [-1, -1]], [3.7, 1.1, -1.3, -3.5], 1.6).lam), 6)
@@ -35,25 +39,31 @@ def fit_within(X: Any, y: Any, budget: ScalarLike, **model: Unpack[Keywords]) ->
 
     task, limit = read_task(X, y, model), as_floats("budget", budget)
     require_concrete("fit_within", task, limit)
-    if not isinstance(penalty := task.model.penalty, ElasticNet) or (penalty.has_l1 and penalty.has_l2):
-        raise ValueError(f"penalty must be Lasso or Ridge for a budget on its norm, but is {penalty!r}")
+    penalty = task.model.penalty
+    mixed = isinstance(penalty, ElasticNet) and penalty.has_l1 and penalty.has_l2
+    if mixed or not isinstance(penalty, ElasticNet | SparseGroupLasso | SLOPE | Tikhonov):
+        raise ValueError(
+            "penalty must be Lasso or Ridge, a group penalty, SLOPE or Tikhonov for a budget on its norm, but is "
+            f"{type(penalty).__name__}"
+        )
+    kinked = not penalty.smooth
     if limit.ndim:
         raise ValueError(f"budget must be one number, but has shape {limit.shape}")
     require("budget", limit, limit >= 0, "not be negative or NaN")
-    require("budget", limit, limit > 0 or penalty.has_l1, "be positive for ridge, which no strength shrinks to zero")
+    require("budget", limit, limit > 0 or kinked, "be positive for ridge and Tikhonov, which never shrink to zero")
 
     setup = set_up(task.sample, task.model, uses_gram(task, None))
     spectrum = spectrum_of(task.sample, task.model, setup, False) if diagonalises(task, None) else None
-    rates: Any = setup.shell.regulariser
-    l1, l2, latest = np.asarray(rates.l1), np.asarray(rates.l2), None
+    box, latest = setup.shell.regulariser, None
 
     def norm(points: Any) -> float:
-        x = np.asarray(points, float)
-        return float(np.sum(l1 * np.abs(x)) + np.sqrt(np.sum(l2 * x**2)))
+        price = float(_price(box, np.reshape(points, box.lower.shape)))
+        return price if kinked else (2 * price) ** 0.5
 
-    least = norm(np.clip(0, np.asarray(rates.lower), np.asarray(rates.upper)))
-    if least > limit or (least == limit and penalty.has_l2):
-        raise ValueError(f"budget must exceed {least:g}, the least norm that the bounds allow, but is {limit:g}")
+    # Tikhonov's norm need not be least at the point of the box that is nearest to zero.
+    least = norm(np.clip(0, np.asarray(box.lower), np.asarray(box.upper))) if task.model.elastic else 0.0
+    if least > limit or (least == limit and not kinked):
+        raise _too_small(limit, least)
     top = float(np.asarray(default_grid(task, setup, spectrum))[0])
 
     with Progress("fitting", 20) as progress:
@@ -70,12 +80,16 @@ def fit_within(X: Any, y: Any, budget: ScalarLike, **model: Unpack[Keywords]) ->
         def excess(lam: float) -> float:
             return norm(at(lam).trail.points) - limit
 
-        if penalty.has_l1 and (limit == least or excess(top) > 0):
+        if kinked and (limit == least or excess(top) > 0):
             return path_of(task, at(top))[0]
-        while excess(top) > 0 and top < np.finfo(working_dtype()).max / 1e4:
+        while excess(top) > 0:
+            if top > np.finfo(working_dtype()).max / 1e4 or (
+                not task.model.elastic and excess(1e3 * top) > excess(top) * 0.999
+            ):
+                raise _too_small(limit, limit + excess(top))
             top *= 1e3
         # The norm grows as the strength falls. Ridge's grid starts far above most of its spectrum.
-        high, floor = top, top * epsilon() ** (0.75 if penalty.has_l1 else 1.5)
+        high, floor = top, top * epsilon() ** (0.75 if kinked else 1.5)
         while high > floor:
             if excess(high / 10) > 0:
                 return path_of(task, at(brentq(excess, high / 10, high, xtol=high * 4 * epsilon())))[0]
@@ -83,3 +97,13 @@ def fit_within(X: Any, y: Any, budget: ScalarLike, **model: Unpack[Keywords]) ->
         unpenalised = run(task, np.zeros(1))
         # Where many models have the least loss, the solver's own may be over budget, and the limit of the path is not.
         return path_of(task, unpenalised if norm(unpenalised.trail.points) <= limit else at(high))[0]
+
+
+@compiled
+def _price(box: Regulariser, x: Point) -> Scalar:
+    one = jnp.ones((), x.dtype)
+    return box.smooth(x, one) + box.nonsmooth(x, one)
+
+
+def _too_small(limit: float, least: float) -> ValueError:
+    return ValueError(f"budget must exceed {least:g}, the least norm that the bounds allow, but is {limit:g}")

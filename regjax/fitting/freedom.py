@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from regjax.arguments import is_traced
-from regjax.fitting.leverage import Response, along_path
+from regjax.fitting.leverage import Response, along_path, each_target, splits_by_target
 from regjax.fitting.model import Model, Task
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
@@ -46,22 +46,22 @@ class Freedom:
     model: Model
     setup: Setup
     lams: Float[Array, "L"]
-    points: Float[Array, "L 1+p"]
+    points: Float[Array, "L 1+p ..."]
     places: Int[np.ndarray, "..."]
 
     @classmethod
     def of(cls, task: Task, solved: Any, single: bool = False) -> "Freedom | None":
-        """None if the estimates of this `Solved` hold their degrees of freedom already, or none are defined."""
+        """None if the estimates of this `Solved` hold their degrees of freedom already."""
         setup, lams, trail, spectrum, order = solved
         # Pivoting keeps the support independent, so its size is its rank. Other solvers may keep a column and its copy.
-        counted = from_support(task.model) and (task.solver is None or isinstance(task.solver, Newton))
-        if (
-            counted
-            or (from_spectrum(task.model, spectrum) and not outgrew_spectrum(task.model, trail))
-            or trail.points.ndim > 2
-        ):
+        pivoted = task.solver is None or isinstance(task.solver, Newton)
+        # Where only contrasts count, a column that every output keeps has one coefficient too many.
+        if from_support(task.model) and pivoted and not task.model.loss.contrasts:
             return None
-        sample = None if isinstance(setup.shell.risk, GramRisk) else task.sample
+        if from_spectrum(task.model, spectrum) and not outgrew_spectrum(task.model, trail):
+            return None
+        from_gram = isinstance(setup.shell.risk, GramRisk) and not splits_by_target(task.model, setup)
+        sample = None if from_gram else task.sample
         places = np.zeros((), int) if single else np.arange(len(lams)) if order is None else order
         return cls(sample, task.model, setup, lams, trail.points, places)
 
@@ -69,10 +69,18 @@ class Freedom:
         return dataclasses.replace(self, places=(jnp if is_traced(index) else np).take(self.places, index))
 
     def compute(self) -> Float[Array, "..."]:
-        """The trace of each fit's hat matrix, less the intercept's 1."""
-        problem, places = self.setup.problem(self.sample), self.places.reshape(-1)
+        """The trace of each fit's hat matrix, less the intercepts'."""
+        places = self.places.reshape(-1)
         xp = jnp if is_traced(self.lams, self.points, places) else np
         lams, points = xp.asarray(self.lams)[places], xp.asarray(self.points)[places]
+        if self.sample is None or not splits_by_target(self.model, self.setup):
+            return self._traces(self.setup.problem(self.sample), lams, points)
+        targets = enumerate(each_target(self.sample, self.model))
+        traces = (self._traces(setup.problem(sample), lams, points[..., k]) for k, (sample, setup) in targets)
+        alike = self.model.ridge and not self.model.bounded
+        return points.shape[-1] * next(traces) if alike else jnp.stack(list(traces)).sum(axis=0)
+
+    def _traces(self, problem: Problem, lams: Any, points: Any) -> Float[Array, "..."]:
         if is_traced(problem, lams):
             capacity = min(len(problem.start), MAX_FACTORISED)
             points = as_minimisers(problem, lams, points, capacity=capacity)
@@ -82,5 +90,6 @@ class Freedom:
 
 def _degrees(problem: Problem, rows: RowRisk | None, response: Response) -> Scalar:
     # A loss that ignores a shift of the predictor spends nothing on an intercept.
-    spent = problem.regulariser.interior(response.x)[0] & (response.hessian[0, 0] > epsilon() * problem.gauge.curvature)
-    return jnp.maximum(response.trace - spent, 0)
+    felt = response.hessian[0, 0] > epsilon() * problem.gauge.curvature
+    intercepts = jnp.sum(problem.regulariser.interior(response.x)[0]) - (rows is not None and rows.loss.contrasts)
+    return jnp.maximum(response.trace - felt * jnp.maximum(intercepts, 0), 0)

@@ -65,8 +65,15 @@ def lasso_knots(X: Any, y: Any, *, smallest: ScalarLike = 0.0, **model: Unpack[K
     task, end = read_task(X, y, model), read_strengths("smallest", smallest, 0)[0]
     sample, penalty = task.sample, task.model.penalty
     require_concrete("lasso_knots", task, end)
-    if not (task.model.loss.quadratic and sample.y.ndim == 1 and isinstance(penalty, ElasticNet)) or penalty.has_l2:
-        raise ValueError("loss must be Squared() and penalty a Lasso, because other paths are not piecewise linear")
+    if not (task.model.loss.quadratic and isinstance(penalty, ElasticNet)) or penalty.has_l2:
+        raise ValueError(
+            "loss must be Squared() and penalty a Lasso for lasso_knots, but they are "
+            f"{type(task.model.loss).__name__} and {type(penalty).__name__}. rj.path takes any"
+        )
+    if sample.y.ndim > 1:
+        raise ValueError("y must be one target for lasso_knots, because each has knots of its own. Pass them in turn")
+    if not sample.X.factorised:
+        raise ValueError("X must fit in memory as a dense array for lasso_knots. Pass it as one, or use rj.path")
     if refused := [name for name in ("bounds", "solver", "init", "max_steps") if model.get(name) is not None]:
         raise ValueError(f"{refused[0]} does not apply to lasso_knots. rj.path takes it")
     setup = set_up(sample, task.model, False)

@@ -5,7 +5,8 @@ Near a minimiser only the support moves, so everything follows from the inverse 
 
 import dataclasses
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -17,26 +18,28 @@ from jaxtyping import Array, Bool, Float, Int
 
 from regjax.arguments import frozen, is_traced
 from regjax.design import Block, Standardised
+from regjax.design.memory import require_memory
 from regjax.fitting.model import Model
 from regjax.fitting.sample import Sample
-from regjax.fitting.setup import Setup
+from regjax.fitting.setup import Setup, set_up
 from regjax.objective.problem import Problem
-from regjax.objective.regulariser import Elastic
+from regjax.objective.regulariser import Elastic, General
 from regjax.objective.risk import GramRisk, Point, RowRisk, Scalar
+from regjax.penalties.factors import by_column
 from regjax.precision import compiled, epsilon
 from regjax.progress import Progress
 
-Matrix = Float[Array, "k k"]
-MAX_GENERAL = 4096
-"""The largest support under a penalty that is known only by its value and its proximal map."""
+Matrix = Float[Array, "m m"]
+MAX_FACTORISED = 4096
+"""The most coefficients in a support, unless the model is an elastic net of one output on dense X."""
 
 
 class Response(NamedTuple):
-    """A fit on its support, padded with directions that cannot move."""
+    """A fit on the k columns of its support, padded with directions that cannot move. Outputs vary fastest in m."""
 
     x: Point
     lam: Scalar
-    eta: Float[Array, "n"] | None
+    eta: Float[Array, "n ..."] | None
     coordinates: Int[Array, "k"] | None
     """The coordinate of each direction. None for a support wider than the rows, which is replaced by its span."""
     columns: Float[Array, "k n"] | None
@@ -57,21 +60,23 @@ def along_path(
     rows: RowRisk | None,
     model: Model,
     lams: Float[Array, "L"],
-    points: Float[Array, "L 1+p"],
+    points: Float[Array, "L 1+p ..."],
+    share: float = 1.0,
 ) -> Any:
-    """`measure` of the response at each strength, stacked. `rows` may be None if the problem has a Gram matrix."""
+    """`measure` of the response at each strength, stacked. `rows` may be None if the problem has a Gram matrix.
+
+    The response is that of an objective with this `share` of the penalty's curvature.
+    """
     sizes, etas = _survey(problem, rows, lams, points)
-    width, span = len(problem.start), None
-    if rows is not None and model.ridge and not model.bounded and _too_wide(rows, width, model.free):
-        span = _whole_span(problem, rows, model.free)  # the support never changes, so this is done once
-    one = functools.partial(_measure, measure, problem, rows, span, free=model.free)
-    sizes = frozen(sizes)
-    largest = width if is_traced(sizes) or span is not None else min(32 * (int(np.max(sizes)) // 32 + 1), width)
-    if not model.elastic and largest > MAX_GENERAL:
-        raise ValueError(
-            f"leverages under {type(model.penalty).__name__} need a dense matrix over the columns that are kept, "
-            f"and there may be {largest} of them, where the limit is {MAX_GENERAL}"
-        )
+    sizes, (width, *outputs) = frozen(sizes), problem.start.shape
+    largest = width if is_traced(sizes) else min(32 * (int(np.max(sizes)) // 32 + 1), width)
+    constant = model.ridge and not model.bounded
+    spans = rows is not None and rows.design.factorised and model.elastic and (constant or not outputs)
+    free, span = model.free if spans else None, None
+    if rows is not None and constant and _too_wide(rows, width, free):
+        span, largest = _whole_span(problem, rows, free), width  # the support never changes, so this is done once
+    _require_room(model, rows, largest, math.prod(outputs), free)
+    one = functools.partial(_measure, measure, problem, rows, span, share, free=free)
     if is_traced(problem, lams, points, sizes):
         return lax.map(lambda fit: one(*fit, capacity=largest), (points, lams, etas))
     results = []
@@ -86,31 +91,64 @@ def along_path(
     return jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *results))
 
 
+def splits_by_target(model: Model, setup: Setup) -> bool:
+    """Whether the fit is of several targets that share nothing."""
+    return model.loss.quadratic and model.elastic and setup.shell.start.ndim > 1
+
+
+def each_target(sample: Sample, model: Model) -> Iterator[tuple[Sample, Setup]]:
+    """The sample and the set-up of each target alone, whose points are in the same working units."""
+    for k in range(sample.y.shape[1]):
+        alone = dataclasses.replace(sample, y=sample.y[:, k], level=0.0)
+        yield alone, set_up(alone, model, False)
+
+
 def row_risk(sample: Sample, model: Model, setup: Setup) -> RowRisk:
     """The mean loss row by row, in working units, even where the solver had a Gram matrix instead."""
     risk, units, box = setup.problem(sample).risk, setup.shell.units, setup.shell.regulariser
     if isinstance(risk, RowRisk):
         return risk
-    multiplier = jnp.pad(1 / units.scale, (1, 0), constant_values=1) * ((box.lower != 0) | (box.upper != 0))
+    multiplier = jnp.pad(1 / units.scale, (1, 0), constant_values=1) * _by_column((box.lower != 0) | (box.upper != 0))
     design = Standardised(sample.X, units.centre, multiplier)
     return RowRisk(design, model.loss, sample.y, sample.row_weights / setup.total_weight, sample.offset)
 
 
-def _support(problem: Problem, x: Point, lam: Scalar) -> Bool[Array, "1+p"]:
+def _by_column(mask: Bool[Array, "k ..."]) -> Bool[Array, "k"]:
+    return mask.reshape(len(mask), -1).any(axis=1)
+
+
+def _require_room(model: Model, rows: RowRisk | None, columns: int, outputs: int, free: int | None) -> None:
+    spanned = rows is not None and _too_wide(rows, columns, free)
+    size = outputs * (len(rows.y) if rows is not None and spanned else columns)
+    plain = model.elastic and outputs == 1 and (rows is None or rows.design.factorised)
+    job = f"measuring leverage under {type(model.penalty).__name__}"
+    remedy = "Use larger strengths, or choose one with rj.cross_validate"
+    if size > MAX_FACTORISED and not plain:
+        raise ValueError(
+            f"{job} needs a dense matrix over the coefficients that are kept, and there may be {size} of them, "
+            f"where the limit is {MAX_FACTORISED}. {remedy}"
+        )
+    require_memory(8 * 6 * size**2, job, remedy)
+
+
+def _support(problem: Problem, x: Point, lam: Scalar) -> Bool[Array, "1+p ..."]:
     """The coordinates that rest neither on a bound nor in a kink."""
     penalty: Any = problem.regulariser
-    kinked = lam * penalty.l1 > 0 if isinstance(penalty, Elastic) else penalty.penalised & (not penalty.penalty.smooth)
+    if isinstance(penalty, General):
+        return penalty.interior(x) & ((x != 0) | ~penalty.penalised | (lam == 0))
+    kinked = lam * penalty.l1 > 0
     return penalty.interior(x) & ((x != 0) | ~kinked)
 
 
 @compiled
 def _survey(problem: Problem, rows: RowRisk | None, lams: Array, points: Array) -> tuple[Array, Array | None]:
-    sizes = jax.vmap(lambda x, lam: jnp.sum(_support(problem, x, lam)))(points, lams)
+    sizes = jax.vmap(lambda x, lam: jnp.sum(_by_column(_support(problem, x, lam))))(points, lams)
     return sizes, None if rows is None else jax.vmap(rows.predictor)(points)
 
 
-def _too_wide(rows: RowRisk, capacity: int, free: int) -> bool:
-    return capacity > 2 * (len(rows.y) + free) + 64
+def _too_wide(rows: RowRisk, capacity: int, free: int | None) -> bool:
+    """Whether the support is better replaced by its span. `free` is None where it cannot be."""
+    return free is not None and capacity > 2 * (len(rows.y) + free) + 64
 
 
 @functools.partial(compiled, static_argnums=0, static_argnames=("capacity", "free"))
@@ -119,33 +157,37 @@ def _measure(
     problem: Problem,
     rows: RowRisk | None,
     span: tuple[Array, Array] | None,
+    share: Scalar,
     x: Point,
     lam: Scalar,
-    eta: Float[Array, "n"] | None,
+    eta: Float[Array, "n ..."] | None,
     *,
     capacity: int,
-    free: int,
+    free: int | None,
 ) -> Any:
     problem, penalty, support = problem.at(lam), problem.regulariser, _support(problem, x, lam)
-    index: Any = jnp.arange(len(x))
-    if capacity < len(x):
-        index = jnp.nonzero(support, size=capacity)[0]
-    on = support[index] & (capacity == len(x) or jnp.arange(capacity) < jnp.sum(support))
-    columns = None if rows is None else rows.design.columns(None if capacity == len(x) else index) * on[:, None]
+    some = None if capacity == len(x) else jnp.argsort(~_by_column(support), stable=True)[:capacity]
+    index: Any = jnp.arange(len(x)) if some is None else some
+    on, kept = support[index], _by_column(support[index])
+    design = None if rows is None else rows.design.take(some)
+    columns = None if design is None else design.columns() * kept[:, None]
     if isinstance(penalty, Elastic):
         rates = penalty.l2[index] * on
-        if rows is not None and columns is not None and _too_wide(rows, capacity, free):
-            (columns, rates), index = span or _span(columns, penalty.penalised[index] | ~on, rates, free), None
+        if rows is not None and columns is not None and free is not None and _too_wide(rows, capacity, free):
+            columns, rates = span or _span(columns, penalty.penalised[index] | ~on, rates, free)
+            design, index, on = Block(columns), None, jnp.ones((len(columns), *x.shape[1:]), bool)
+            rates = by_column(rates, on) * on
 
     if isinstance(problem.risk, GramRisk):
-        hessian = problem.risk.hessian(x, index) * on * on[:, None]
+        hessian = problem.risk.hessian(x, index)
     else:
-        assert rows is not None and columns is not None
-        hessian = dataclasses.replace(rows, design=Block(columns), offset=eta).hessian(jnp.zeros_like(columns[:, 0]))
+        assert rows is not None and design is not None
+        hessian = dataclasses.replace(rows, design=design, offset=eta).hessian(jnp.zeros(on.shape, x.dtype))
+    hessian *= jnp.outer(on.ravel(), on.ravel())
     if isinstance(penalty, Elastic):
-        inverse = _pseudo_inverse(hessian + jnp.diag(lam * rates))
+        inverse = _pseudo_inverse(hessian + jnp.diag(share * lam * rates.ravel()))
     else:
-        inverse = _general_inverse(problem, x, index, on, hessian)
+        inverse = _general_inverse(problem, x, index, on, hessian / share) / share
     return measure(problem, rows, Response(x, lam, eta, index, columns, hessian, inverse))
 
 
@@ -153,8 +195,8 @@ def _measure(
 def _whole_span(problem: Problem, rows: RowRisk, free: int) -> tuple[Array, Array]:
     penalty = problem.regulariser
     assert isinstance(penalty, Elastic)
-    on = penalty.lower < penalty.upper
-    return _span(rows.design.columns() * on[:, None], penalty.penalised | ~on, penalty.l2 * on, free)
+    on, rates = _by_column(penalty.lower < penalty.upper), penalty.l2.reshape(len(penalty.l2), -1)[:, 0]
+    return _span(rows.design.columns() * on[:, None], _by_column(penalty.penalised) | ~on, rates * on, free)
 
 
 def _span(columns: Float[Array, "k n"], penalised: Array, rates: Array, free: int) -> tuple[Array, Array]:
@@ -168,12 +210,24 @@ def _span(columns: Float[Array, "k n"], penalised: Array, rates: Array, free: in
 
 def _general_inverse(problem: Problem, x: Point, index: Int[Array, "k"], on: Array, hessian: Matrix) -> Matrix:
     """J·((J − J²)/step + JHJ)⁺·J, for the Jacobian J of the proximal map, as in a minimiser's derivatives."""
-    step = 1 / (problem.gauge.curvature * jnp.max(problem.gauge.size) ** 2)
+    box, lam = problem.regulariser, problem.lam
+
+    def derivative(function: Callable[[Point], Point], at: Point) -> Matrix:
+        def on_support(change: Array) -> Array:
+            return (function(at.at[index].add(change.reshape(on.shape) * on))[index] * on).ravel()
+
+        linear = jax.linearize(on_support, jnp.zeros(on.size, x.dtype))[1]
+        # Each direction is as long as x, so only a few are held at once.
+        return lax.map(
+            linear, jnp.eye(on.size, dtype=x.dtype), batch_size=math.gcd(len(index), 32) if x.size > 2048 else on.size
+        )
+
+    if not isinstance(box, General):
+        return _pseudo_inverse(hessian + derivative(lambda v: jax.grad(box.smooth)(v, lam), x))
+    step = box.steps(problem.gauge.curvature * problem.gauge.size**2, lam)
     moved = x - step * problem.smooth_value_and_grad(x)[1]
-    zero = jnp.zeros(len(index), x.dtype)
-    bend = jax.hessian(lambda v: problem.regulariser.smooth(x.at[index].add(v * on), problem.lam))(zero)
-    jacobian = jax.jacfwd(lambda v: problem.prox(moved.at[index].add(v * on), step)[index] * on)(zero)
-    system = (jacobian - jacobian @ jacobian) / step + jacobian @ (hessian + bend) @ jacobian
+    jacobian = derivative(lambda v: problem.prox(v, step), moved)
+    system = (jacobian - jacobian @ jacobian) / step[index].ravel() + jacobian @ hessian @ jacobian
     return jacobian @ _pseudo_inverse(system) @ jacobian
 
 

@@ -17,7 +17,8 @@ from regjax.fitting.results import Path
 from regjax.fitting.run import estimates_of, run
 from regjax.fitting.scores import Scorer, read_score
 from regjax.fitting.setup import set_up
-from regjax.penalties import ElasticNet, Lasso, Ridge
+from regjax.penalties import ElasticNet, Lasso, Penalty, Ridge, SparseGroupLasso
+from regjax.penalties.factors import Factored
 from regjax.progress import Progress
 from regjax.selection.cross_validation import validate
 from regjax.selection.curve import CrossValidation
@@ -42,8 +43,9 @@ def adaptive_lasso(
 ) -> Path:
     """The lasso's path with each factor multiplied by (max|v|/|vⱼ|)^gamma, for the pilot's coefficients v.
 
-    v is in the units that the penalty acts on. `pilot_lam` is the pilot's strength: 0 gives least squares, and by
-    default it is the one with the least held-out deviance over `folds`.
+    v is in the units that the penalty acts on. With several outputs or a group penalty, |vⱼ| is the root mean square
+    over the column's row or group. `pilot_lam` is the pilot's strength: 0 gives least squares, and by default it is the
+    one with the least held-out deviance over `folds`.
     """
     task = read_task(X, y, model)
     recipe = _Recipe.read(task, gamma, pilot, pilot_lam)
@@ -98,8 +100,11 @@ class _Recipe:
     @classmethod
     def read(cls, task: Task, gamma: float, pilot: Pilot, pilot_lam: ScalarLike | None) -> "_Recipe":
         require_concrete("the adaptive lasso", task, gamma, pilot_lam)
-        if not isinstance(penalty := task.model.penalty, ElasticNet) or not penalty.has_l1:
-            raise ValueError(f"penalty must be Lasso or ElasticNet for the adaptive lasso, but is {penalty!r}")
+        if not isinstance(penalty := task.model.penalty, Factored) or penalty.smooth:
+            raise ValueError(
+                "penalty must be Lasso, or another that has factors and drops columns, for the adaptive lasso, but is "
+                f"{type(penalty).__name__}"
+            )
         if not 0 < gamma < np.inf:
             raise ValueError(f"gamma must be positive and finite, but is {gamma!r}")
         if pilot not in ("ridge", "lasso"):
@@ -117,7 +122,9 @@ class _Recipe:
         solved = run(first, lams)
         estimates_of(first, solved)  # for its warnings
         base = self.pilot.factors
-        size = np.abs(np.asarray(solved.trail.points, float)[0, 1:]).reshape(len(base), -1).max(axis=1) * (base > 0)
+        size = np.linalg.norm(np.asarray(solved.trail.points, float)[0, 1:].reshape(len(base), -1), axis=1) * (base > 0)
+        if isinstance(penalty := task.model.penalty, SparseGroupLasso) and (groups := penalty.groups) is not None:
+            size = np.sqrt(np.bincount(groups, size**2)[groups] / np.bincount(groups)[groups])
         # Dividing by the largest keeps a strength's meaning when the folds' pilots are shrunk by different amounts.
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             factors = np.where(base > 0, base * np.where(size > 0, size.max() / size, np.inf) ** self.gamma, 0)
@@ -133,5 +140,5 @@ class _Recipe:
         return usual[0] * (usual / usual[0]) ** (1 + self.gamma / 2)
 
 
-def _under(task: Task, penalty: ElasticNet) -> Task:
+def _under(task: Task, penalty: Penalty) -> Task:
     return dataclasses.replace(task, model=dataclasses.replace(task.model, penalty=penalty))

@@ -4,12 +4,15 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from regjax.fitting.model import Task
-from regjax.fitting.scores import Score
+from regjax.fitting.sample import Sample
+from regjax.fitting.scores import Score, added_deviance
 from regjax.fitting.setup import Setup
+from regjax.losses import Loss
 from regjax.objective.regulariser import Regulariser
 from regjax.objective.units import Units
 from regjax.selection.folds import Folds, counted_rows
@@ -51,6 +54,17 @@ def inner_folds(training: Task, folds: Folds, k: int) -> Folds | None:
     return Folds([folds.labels[j] for j in usable], held[usable], trained) if len(usable) > 1 else None
 
 
+def held_scores(
+    score: Score, training: Sample, y: Any, loss: Loss, units: Units, points: Any, held: Int[Any, "m"], weights: Any
+) -> Float[Array, "L"]:
+    """Each point's score on the `held` rows, whose `weights` are on the scale of the training sample's."""
+    if not score.needs_training_rows(loss):
+        y, eta = held_out(training, y, loss, units, points, held, score.shift_invariant)
+        return score.of(loss, y, eta, weights / weights.sum())
+    y, eta = held_out(training, y, loss, units, points, np.arange(len(y)), True)
+    return added_deviance(loss, y, eta, training.row_weights, jnp.zeros(len(y)).at[held].set(weights, mode="drop"))
+
+
 def validate_procedure(
     task: Task, folds: Folds, score: Score, procedure: Procedure
 ) -> tuple[Float[np.ndarray, "K L"], Float[np.ndarray, "K"], Bool[np.ndarray, "K L"]]:
@@ -61,8 +75,8 @@ def validate_procedure(
         training = training_task(task, folds, k)
         units, points, converged = procedure(training, inner_folds(training, folds, k))
         held = folds.held[k]
-        y, eta = held_out(task.sample, task.y, task.model.loss, units, points, held, score.shift_invariant)
-        return score.of(task.model.loss, y, eta, weights[held] / weights[held].sum()), weights[held].sum(), converged
+        scores = held_scores(score, training.sample, task.y, task.model.loss, units, points, held, weights[held])
+        return scores, weights[held].sum(), converged
 
     scores, totals, converged = map(
         np.array, zip(*each("cross-validating", hold_out, range(len(folds.held)), task), strict=True)

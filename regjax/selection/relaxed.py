@@ -16,7 +16,7 @@ from regjax.fitting.results import Estimates, Fit, Path
 from regjax.fitting.run import Solved, certified, run
 from regjax.fitting.scores import Scorer, read_score
 from regjax.fitting.stages import solve
-from regjax.objective.regulariser import Regulariser
+from regjax.objective.regulariser import General, Regulariser
 from regjax.objective.risk import Point
 from regjax.precision import compiled
 from regjax.progress import Progress
@@ -77,8 +77,9 @@ def relaxed_lasso(
 ) -> Path:
     """At each strength lam, the fit at phi·lam on just the columns that the lasso keeps at lam.
 
-    phi = 1 is the lasso, and phi = 0 refits its columns with no penalty. The default is 0, or 0.05 for the logistic and
-    Poisson losses. The path's `lams` are the choosing strengths, and its objectives and certificates are the refits'.
+    phi = 1 is the lasso, and phi = 0 refits its columns with no penalty. The default is 0, or 0.05 for a loss that may
+    have no minimiser, such as the logistic. Any built-in penalty that drops columns may take the lasso's place. The
+    path's `lams` are the choosing strengths, and its objectives and certificates are the refits'.
     """
     task = read_task(X, y, model)
     return _paths(task, _first_stage(task, lams), _read_phis("phi", [_least_phi(task) if phi is None else phi]))[0]
@@ -147,8 +148,11 @@ def _read_phis(name: str, phis: Any) -> Float[np.ndarray, "F"]:
 
 def _first_stage(task: Task, lams: ArrayLike | None) -> Solved:
     require_concrete("the relaxed lasso", task, lams)
-    if task.model.penalty.smooth:
-        raise ValueError("penalty must drop columns, as Lasso and ElasticNet do, for there to be anything to relax")
+    if not task.model.screens:
+        raise ValueError(
+            "penalty must drop columns, as Lasso and GroupLasso do, for there to be anything to relax, and "
+            f"{type(task.model.penalty).__name__} is not known to"
+        )
     return run(task, None if lams is None else read_strengths("lams", lams, 1))
 
 
@@ -170,6 +174,8 @@ def _refits(task: Task, first: Solved, phis: Float[np.ndarray, "F"]) -> list[Sol
 @compiled
 def _on_support(box: Regulariser, x: Point) -> Regulariser:
     dropped = box.penalised & (x == 0)
+    if isinstance(box, General):  # so that a dropped coefficient has no part in its group's norm, or in a ranking
+        box = dataclasses.replace(box, charged=box.charged & ~dropped)
     return dataclasses.replace(box, lower=jnp.where(dropped, 0, box.lower), upper=jnp.where(dropped, 0, box.upper))
 
 

@@ -4,16 +4,21 @@ With weights w that sum to one, a refit without row i averages over a total of 1
 less that row's, plus the penalty at the strength lam·(1 − wᵢ).
 """
 
+import dataclasses
 import functools
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from regjax.design.memory import require_memory
 from regjax.fitting.freedom import outgrew_spectrum
-from regjax.fitting.leverage import Response, along_path, row_risk
+from regjax.fitting.leverage import Response, along_path, each_target, row_risk, splits_by_target
 from regjax.fitting.model import Model, Task
+from regjax.fitting.report import in_batches
 from regjax.fitting.route import spectrum_of
 from regjax.fitting.run import Solved
 from regjax.fitting.sample import Sample
@@ -21,25 +26,49 @@ from regjax.fitting.setup import Setup, set_up
 from regjax.objective.problem import Problem
 from regjax.objective.regulariser import Elastic
 from regjax.objective.risk import RowRisk, Scalar
+from regjax.penalties.folded import FoldedConcave
 from regjax.precision import compiled, epsilon
+from regjax.selection.nesting import row_weights
 from regjax.solvers.spectral import Spectrum
 
 OWN_SHARE = 0.25
 """A coefficient rests on a row that gives more than this share of its variance."""
 
 
-def left_out_predictors(task: Task, solved: Solved) -> Float[Array, "L n"]:
-    """Each row's linear predictor without that row, at the descending strengths. NaN where it is not defined."""
+def has_formula(model: Model) -> bool:
+    """Whether a step from the full fit says anything: not if rows are compared, or if the penalty is concave."""
+    return model.loss.by_row and not isinstance(model.penalty, FoldedConcave)
+
+
+def left_out_predictors(task: Task, solved: Solved) -> tuple[Float[Array, "L n ..."], Bool[np.ndarray, "n"]]:
+    """Each row's linear predictor without that row at the descending strengths, and the rows that need a refit.
+
+    A predictor is NaN where it is not defined.
+    """
+    model, none = task.model, np.zeros(len(task.y), bool)
+    if splits_by_target(model, solved.setup):
+        etas = []
+        for k, (sample, setup) in enumerate(each_target(task.sample, model)):
+            trail = solved.trail._replace(points=np.asarray(solved.trail.points)[..., k])
+            etas.append(_elastic(dataclasses.replace(task, sample=sample), solved._replace(setup=setup, trail=trail)))
+        return jnp.stack(etas, axis=-1), none
+    if model.elastic and solved.setup.shell.start.ndim == 1:
+        return _elastic(task, solved), none
+    eta, doubtful = _stepped(_joint_step, task, solved)
+    return eta, np.asarray(doubtful).any(axis=0)
+
+
+def _elastic(task: Task, solved: Solved) -> Float[Array, "L n"]:
     sample, model = task.sample, task.model
-    if not (model.ridge and model.loss.quadratic and not model.bounded):
-        return _approximate(task, solved)
+    if not (model.ridge and model.loss.quadratic and not model.bounded and sample.X.factorised):
+        return _stepped(_newton_step, task, solved)
     setup, spectrum = solved.setup, solved.spectrum
     if spectrum is None or outgrew_spectrum(model, solved.trail):
         setup = set_up(sample, model, False)
         spectrum = spectrum_of(sample, model, setup, True)
     even = sample.weights is None or np.ptp(sample.weights[sample.weights > 0]) == 0
     eta, alone = _exact(sample, model, setup, spectrum, solved.lams, bool(even))
-    return jnp.where(alone, _approximate(task, solved), eta) if np.asarray(alone).any() else eta
+    return jnp.where(alone, _stepped(_newton_step, task, solved), eta) if np.asarray(alone).any() else eta
 
 
 @functools.partial(compiled, static_argnames="even")
@@ -76,9 +105,54 @@ def _exact(
     return eta, leverages @ jnp.where(spectrum.charged, 0.0, 1.0) > 1 - epsilon() ** 0.5
 
 
-def _approximate(task: Task, solved: Solved) -> Float[Array, "L n"]:
+def _stepped(step: Any, task: Task, solved: Solved) -> Any:
+    points, weights = np.asarray(solved.trail.points), row_weights(task)
+    kept = (points != 0).reshape(*points.shape[:2], -1).any(axis=2).sum(axis=1).max()
+    if not task.sample.X.factorised:
+        require_memory(8 * 6 * kept * len(weights), f"leave_one_out with {kept} columns kept", "Use rj.cross_validate")
     problem, rows = solved.setup.problem(task.sample), row_risk(task.sample, task.model, solved.setup)
-    return along_path(_newton_step, problem, rows, task.model, solved.lams, solved.trail.points)
+    share = 1 - float(np.sum((weights / weights.sum()) ** 2))  # what a typical refit has of the penalty
+    return along_path(step, problem, rows, task.model, solved.lams, points, share)
+
+
+def _joint_step(problem: Problem, rows: RowRisk | None, response: Response) -> tuple[Array, Bool[Array, "n"]]:
+    """`_newton_step` for any convex penalty and any number of outputs, and which rows it cannot be trusted for."""
+    eta, columns, inverse = response.eta, response.columns, response.inverse
+    assert rows is not None and eta is not None and columns is not None
+    (k, n), eye = columns.shape, jnp.eye(eta[0].size, dtype=eta.dtype)
+    slope, curve = rows.slopes(eta)
+    slope = slope.reshape(n, -1)
+    curvature = jax.vmap(lambda unit: curve(jnp.tile(unit, (n, 1)).reshape(eta.shape)).reshape(n, -1), 0, 2)(eye)
+    easing = -inverse @ (columns @ slope).ravel()
+    variance = jnp.sum(inverse @ response.hessian * inverse, axis=1)
+    by_output = inverse.reshape(-1, k, len(eye)).transpose(1, 0, 2)
+
+    def one(row: tuple[Array, ...]) -> tuple[Array, Array, Array]:
+        z, slope, curvature, weight = row
+        move = jnp.tensordot(z, by_output, 1)
+        reach = jnp.tensordot(z, move.reshape(k, *eye.shape), 1)
+        spare = eye - reach @ curvature
+        pushed = reach @ slope + weight * (z @ easing.reshape(k, -1))
+        change = pushed / spare[0] if len(eye) == 1 else jnp.linalg.solve(spare, pushed)
+        defined = jnp.linalg.det(spare) > epsilon() ** 0.5
+        if response.coordinates is None:
+            return change, defined, jnp.zeros((), bool)
+        box = problem.regulariser
+        x, lower, upper, penalised = (
+            values[response.coordinates].ravel() for values in (response.x, box.lower, box.upper, box.penalised)
+        )
+        target = x + move @ (slope + curvature @ change) + weight * easing
+        stops = (
+            (penalised & (target * x < 0) & ("smooth" not in problem.abilities)) | (target < lower) | (target > upper)
+        )
+        return change, defined, jnp.any(stops & (jnp.sum(move @ curvature * move, axis=1) > OWN_SHARE * variance))
+
+    change, defined, stopped = in_batches(
+        lambda *row: one(row), inverse[0].size * len(eye), columns.T, slope, curvature, rows.weights
+    )
+    interpolates = response.trace > (jnp.sum(rows.weights > 0) - 0.5) * (len(eye) - rows.loss.contrasts)
+    eta = jnp.where(defined, (eta + change.reshape(eta.shape)).T, jnp.nan).T
+    return eta, (stopped | ~defined) & ~interpolates
 
 
 def _newton_step(problem: Problem, rows: RowRisk | None, response: Response) -> Float[Array, "n"]:

@@ -4,11 +4,13 @@ import dataclasses
 import functools
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from regjax.arguments import is_traced
 from regjax.fitting.model import Model, Task
 from regjax.fitting.report import differentiable
 from regjax.fitting.route import diagonalises, spectrum_of, uses_gram
@@ -16,13 +18,13 @@ from regjax.fitting.sample import Sample
 from regjax.fitting.scores import Score
 from regjax.fitting.setup import Setup, set_up
 from regjax.fitting.stages import solve
-from regjax.objective.regulariser import Elastic
+from regjax.objective.regulariser import Kinked
 from regjax.objective.risk import Point, Scalar
-from regjax.penalties.factors import by_column
+from regjax.penalties.factors import Factored, by_column
 from regjax.precision import compiled
 from regjax.selection.folds import Folds
-from regjax.selection.nesting import row_weights, training_task, under_regulariser
-from regjax.selection.refits import SPARE_BYTES, held_out
+from regjax.selection.nesting import held_scores, row_weights, training_task, under_regulariser
+from regjax.selection.refits import SPARE_BYTES
 
 
 class Strengths(NamedTuple):
@@ -61,7 +63,7 @@ class Trial:
         start: Any = np.asarray(setup.shell.start) if self.x is None else self.x  # one type, so one compilation
         trail = solve(task, scaled, lams, spectrum, start)
         self.x, self.converged = np.asarray(trail.points)[0], self.converged and bool(np.all(trail.optimal))
-        rows = (task.y, self.held, self.weights / self.weights.sum())
+        rows = (task.y, self.held, self.weights)
         try:
             value, slope = _score(
                 strengths, task.sample, task.model, setup, self.x, *rows, score=score, gradient=gradient
@@ -74,11 +76,23 @@ class Trial:
 
 
 @compiled
-def _multiplied(penalty: Any, multipliers: Float[Array, "p"]) -> Any:
-    if not isinstance(penalty, Elastic):
-        return penalty
-    by = by_column(jnp.pad(multipliers, (1, 0)), penalty.l1)
-    return dataclasses.replace(penalty, l1=penalty.l1 * by, l2=penalty.l2 * by)
+def _multiplied(box: Any, multipliers: Float[Array, "p"]) -> Any:
+    if isinstance(box, Kinked):
+        by = by_column(jnp.pad(multipliers, (1, 0)), box.l1)
+        return dataclasses.replace(box, l1=box.l1 * by, l2=box.l2 * by)
+    return (
+        dataclasses.replace(box, penalty=with_factors(box.penalty, multipliers))
+        if isinstance(box.penalty, Factored)
+        else box
+    )
+
+
+def with_factors(penalty: Any, multipliers: Any) -> Any:
+    """The penalty with each column's factor multiplied."""
+    xp, factors = jnp if is_traced(multipliers) else np, 1.0 if penalty.factors is None else penalty.factors
+    # ∞·multiplier would put NaN into the derivative.
+    product = xp.where(xp.isinf(factors), np.inf, xp.where(xp.isinf(factors), 1, factors) * multipliers)
+    return eqx.tree_at(lambda old: old.factors, penalty, product, is_leaf=lambda node: node is None)
 
 
 @functools.partial(compiled, static_argnames=("score", "gradient"))
@@ -98,7 +112,6 @@ def _score(
     def value(strengths: Strengths) -> Scalar:
         scaled = under_regulariser(setup, _multiplied(setup.shell.regulariser, strengths.multipliers))
         points = differentiable(sample, model, scaled, strengths.lam[None], x[None])
-        target, eta = held_out(sample, y, model.loss, setup.shell.units, points, held, score.shift_invariant)
-        return score.of(model.loss, target, eta, weights)[0]
+        return held_scores(score, sample, y, model.loss, setup.shell.units, points, held, weights)[0]
 
     return jax.value_and_grad(value)(strengths) if gradient else (value(strengths), None)

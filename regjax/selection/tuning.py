@@ -18,13 +18,14 @@ from regjax.fitting.model import Keywords, Task, read_strengths, read_task
 from regjax.fitting.results import Fit
 from regjax.fitting.run import run
 from regjax.fitting.scores import Score, Scorer, read_score
-from regjax.penalties import ElasticNet, Penalty
+from regjax.penalties import Penalty, SparseGroupLasso
+from regjax.penalties.factors import Factored
 from regjax.progress import Progress
 from regjax.selection.cross_validation import validate
 from regjax.selection.folds import Folds, read_folds, read_labels
 from regjax.selection.nesting import inner_folds
 from regjax.selection.refits import each
-from regjax.selection.strengths import Strengths, Trial
+from regjax.selection.strengths import Strengths, Trial, with_factors
 from regjax.selection.strides import bisection, steepest_first
 
 MOST_CHECKS = 5
@@ -94,7 +95,8 @@ def tune(
 
     Args:
         lam: Where every strength starts. By default it is the best of the usual grid.
-        by: None for one strength, "column" for one per column, or a label per column for one per label.
+        by: None for one strength, "column" for one per column, or a label per column for one per label. Under a
+            group penalty, the columns of a group must share a label.
         steps: The most steps to take.
         stop_early: Whether several strengths stop where nested cross-validation says that they start to fit the folds
             themselves. It costs about as many times more as there are folds.
@@ -103,10 +105,11 @@ def tune(
     task = read_task(X, y, model)
     require_concrete("tune", task, lam)
     labels, owners = _read_owners(by, task)
+    _require_whole_groups(task.model.penalty, owners)
     if not isinstance(steps, int | np.integer) or steps < 0:
         raise ValueError(f"steps must be a whole number and not negative, but is {steps!r}")
     scorer = read_score(score, task.model.loss).directed(task.y, greater_is_better)
-    if scorer.function is None and scorer.name in ("auc", "misclassification"):
+    if scorer.function is None and scorer.name in ("auc", "misclassification", "concordance"):
         raise ValueError(f'score {scorer.name!r} moves in jumps, so it has no gradient to follow. Use "deviance"')
     if optimizer is None:
         optimizer = _MANY if len(labels) > 1 else _ONE
@@ -142,8 +145,7 @@ def tune(
         warn("Some fits did not converge while tuning. Raise max_steps, or use the default solver.", ConvergenceWarning)
     penalty: Any = task.model.penalty
     if len(labels) > 1:
-        factors = visited[step].multipliers * (1 if penalty.factors is None else penalty.factors)
-        penalty = eqx.tree_at(lambda old: old.factors, penalty, factors, is_leaf=lambda node: node is None)
+        penalty = with_factors(penalty, visited[step].multipliers)
     final = dataclasses.replace(task, model=dataclasses.replace(task.model, penalty=penalty))
     fit = path_of(final, run(final, np.array([visited[step].lam])))[0]
     firsts = np.unique(owners, return_index=True)[1]
@@ -160,8 +162,8 @@ def _read_owners(by: Any, task: Task) -> tuple[tuple[Any, ...], Int[np.ndarray, 
     columns = task.schema.columns
     if by is None:
         return ("all",), np.zeros(columns.count, int)
-    if not isinstance(task.model.penalty, ElasticNet):
-        raise ValueError("by needs a penalty with factors: Ridge, Lasso or ElasticNet")
+    if not isinstance(task.model.penalty, Factored):
+        raise ValueError(f"by needs a penalty with factors, and {type(task.model.penalty).__name__} has none")
     if isinstance(by, str) and by == "column":
         return columns.variables or tuple(range(columns.count)), columns.owners
     count = columns.owners[-1] + 1
@@ -169,6 +171,14 @@ def _read_owners(by: Any, task: Task) -> tuple[tuple[Any, ...], Int[np.ndarray, 
         raise ValueError(f'by must be None, "column", or one label for each of X\'s {count} columns, but is {by!r}')
     labels, owners = read_labels("by", by, len(by))
     return tuple(labels.tolist()), owners if len(by) == columns.count else owners[columns.owners]
+
+
+def _require_whole_groups(penalty: Penalty, owners: Int[np.ndarray, "p"]) -> None:
+    if isinstance(penalty, SparseGroupLasso) and (groups := penalty.groups) is not None:
+        shared = np.zeros_like(owners)
+        shared[groups] = owners
+        if (shared[groups] != owners).any():
+            raise ValueError(f"by must not split a group of {type(penalty).__name__}. Pass the groups' labels as by")
 
 
 def _checks(trials: list[Trial], folds: Folds) -> list[tuple[Trial, list[Trial]]]:
