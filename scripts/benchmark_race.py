@@ -7,11 +7,11 @@ all of them, whichever is faster.
 """
 
 import argparse
+import select
 import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ HERE = Path(__file__).parent
 LOOSEST = {"regjax": 0, "sklearn": 1e-2, "skglm": 1e-2, "glum": 1e-2, "glmnet": 1e-6, "adelie": 1e-7}
 TIGHT = {"regjax": 1e-10, "sklearn": 1e-10, "skglm": 1e-8, "glum": 1e-8, "glmnet": 1e-13, "adelie": 1e-15}
 PATIENCE = 120  # seconds for a call that compiles
+GRACE = 4  # seconds past its limit, after which a library that is deep in compiled code is killed
 
 
 def add_peers(parser: argparse.ArgumentParser) -> None:
@@ -43,10 +44,21 @@ def commands(options: argparse.Namespace) -> dict[str, tuple]:
     }
 
 
-@cache
-def _process(command: tuple) -> subprocess.Popen:
-    """One for all the jobs, because skglm compiles for many seconds. It ends when its input closes."""
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
+_RUNNING: dict[tuple, subprocess.Popen] = {}
+"""One process for all of a library's jobs, because skglm compiles for many seconds. It ends when its input closes."""
+
+
+def _ask(command: tuple, request: str, limit: float) -> float:
+    if command not in _RUNNING:
+        _RUNNING[command] = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    process = _RUNNING[command]
+    print(request, file=process.stdin, flush=True)
+    if not select.select([process.stdout], [], [], limit + GRACE)[0]:
+        _RUNNING.pop(command).kill()
+        return np.inf
+    if not (reply := process.stdout.readline()):
+        sys.exit(f"{' '.join(map(str, command))} failed on {request}")
+    return float(reply)
 
 
 @dataclass
@@ -72,12 +84,8 @@ class Race:
 
     def _call(self, library: str, tol: float, limit: float, folds: int = 0, count: int = 0, threads: int = 1) -> float:
         """The seconds for one call, on the first `count` strengths if that is given. No threads means all."""
-        process, job = _process(self.libraries[library]), self.job
-        words = job.loss, job.penalty, tol, folds, count or len(self.lams), limit, self.folder, threads
-        print(*words, sep="\t", file=process.stdin)
-        if not (reply := process.stdout.readline()):
-            sys.exit(f"{library} failed on {job.loss} with {job.penalty}")
-        return float(reply)
+        words = self.job.loss, self.job.penalty, tol, folds, count or len(self.lams), limit, self.folder, threads
+        return _ask(self.libraries[library], "\t".join(map(str, words)), limit)
 
     def _fits(self, seconds: float) -> np.ndarray | None:
         """The last answer, unless it ran out of time or stopped short of the end of the grid."""
