@@ -161,7 +161,7 @@ def norm(make, size, overshoot):
 
 
 def grouped(make, ratio):
-    groups = [(GROUPS == g, FACTORS[GROUPS == g][0], (1 - ratio) * np.sum(GROUPS == g) ** 0.5) for g in set(GROUPS)]
+    groups = [(g == GROUPS, FACTORS[g == GROUPS][0], (1 - ratio) * np.sum(g == GROUPS) ** 0.5) for g in set(GROUPS)]
     return norm(
         make,
         lambda w: sum(f * (ratio * np.abs(w[g]).sum() + root * np.linalg.norm(w[g])) for g, f, root in groups),

@@ -74,7 +74,10 @@ class Reference:
         return max(distance.max(), abs(head) * self.intercept)
 
     def minimum(self, lam):
-        """The least objective, by L-BFGS-B on the positive and negative parts of the coefficients."""
+        return self.objective(*self.minimiser(lam), lam)
+
+    def minimiser(self, lam):
+        """The coefficients and the intercept, by L-BFGS-B on the positive and negative parts of the coefficients."""
         p = self.X.shape[1]
 
         def value_and_gradient(z):
@@ -89,7 +92,8 @@ class Reference:
         box.append((None, None) if self.intercept else (0, 0))
         options = {"ftol": 0, "gtol": 1e-12, "maxiter": 20_000, "maxfun": 40_000}
         with np.errstate(over="ignore", invalid="ignore"):
-            return minimize(value_and_gradient, np.zeros(2 * p + 1), jac=True, bounds=box, options=options).fun
+            z = minimize(value_and_gradient, np.zeros(2 * p + 1), jac=True, bounds=box, options=options).x
+        return z[:p] - z[p:-1], z[-1]
 
 
 def options(X, seed, names, family="squared", ratio=1.0):

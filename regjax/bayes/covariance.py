@@ -13,7 +13,7 @@ from regjax.fitting.model import Model
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
 from regjax.objective.regulariser import Elastic
-from regjax.objective.risk import Point, RowRisk, Scalar
+from regjax.objective.risk import GramRisk, Point, Risk, RowRisk, Scalar
 from regjax.penalties import ElasticNet
 from regjax.precision import compiled
 from regjax.solvers.spectral import Spectrum, factorise
@@ -62,7 +62,9 @@ def spectrum_at(sample: Sample, model: Model, setup: Setup, x: Point, precise: b
     risk = problem.risk
     assert isinstance(risk, RowRisk) and isinstance(problem.regulariser, Elastic)
     curvature = risk.slopes(risk.predictor(x))[1](jnp.ones_like(risk.weights))
-    local = dataclasses.replace(risk, weights=curvature / problem.gauge.curvature)
+    local: Risk = dataclasses.replace(risk, weights=curvature / problem.gauge.curvature)
+    if not risk.design.factorised:
+        local = GramRisk(risk.design.gram(curvature), 0 * x, 0 * problem.lam)
     return factorise(dataclasses.replace(problem, risk=local), problem.regulariser.l2, model.free, precise)
 
 

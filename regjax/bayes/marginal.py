@@ -16,7 +16,7 @@ from regjax.fitting.eager import require_concrete
 from regjax.fitting.grid import default_grid
 from regjax.fitting.model import Keywords, Model, Task, read_strengths, read_task
 from regjax.fitting.report import warn_unconverged
-from regjax.fitting.route import diagonalises
+from regjax.fitting.route import diagonalises, has_spectrum
 from regjax.fitting.run import Solved
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup, set_up
@@ -98,8 +98,8 @@ def read_inference(X: Any, y: Any, noise: ScalarLike | None, keywords: Keywords)
         )
     if model.loss.outputs(sample.y):
         raise ValueError(f"loss must have one output for a posterior, and {type(model.loss).__name__} has several here")
-    if not sample.X.factorised:
-        raise ValueError("X must fit in memory as a dense array for a posterior. Pass it as one")
+    if not has_spectrum(sample.X):
+        raise ValueError("X is too wide for a posterior unless it is dense. Pass it as an array, or use fewer columns")
     setup = set_up(sample, model, False)
     if noise is None and model.loss.quadratic:
         if not (total := float(setup.total_weight)) > np.sum(flat(setup)):

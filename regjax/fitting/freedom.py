@@ -15,27 +15,53 @@ from regjax.fitting.setup import Setup
 from regjax.objective.certificate import MAX_FACTORISED
 from regjax.objective.implicit import as_minimisers
 from regjax.objective.problem import Problem
-from regjax.objective.risk import GramRisk, RowRisk, Scalar
+from regjax.objective.risk import GramRisk, Point, RowRisk, Scalar
 from regjax.penalties import ElasticNet
-from regjax.precision import epsilon
+from regjax.precision import accelerated, epsilon
 from regjax.solvers.newton import Newton
 from regjax.solvers.spectral import Spectrum
 from regjax.solvers.walk import Trail
 
+MAX_RANKED = 512
+"""The largest support of a first-order lasso whose rank is worked out. A larger one is counted, copies and all."""
 
-def from_spectrum(model: Model, spectrum: Spectrum | None) -> bool:
-    """Whether the spectrum holds the degrees of freedom: for the squared ridge, and with no penalty at all."""
-    return spectrum is not None and (model.loss.quadratic or not model.ridge)
+
+def known_degrees(problem: Problem, model: Model, spectrum: Spectrum | None, x: Point, lam: Scalar) -> Scalar:
+    """The effective number of parameters besides the intercepts, where it comes at no cost, and otherwise NaN."""
+    if spectrum is not None and _from_spectrum(model, spectrum):
+        return x[0].size * (jnp.sum(spectrum.shrinkage(lam)) - (model.intercept and not model.loss.shift_invariant))
+    if not _from_support(model):
+        return jnp.full((), jnp.nan, x.dtype)
+    counts = ((x != 0) & problem.regulariser.interior(x))[1:].reshape(len(x) - 1, -1).sum(axis=1, dtype=jnp.int32)
+    # Where only contrasts count, a column that every output keeps has one coefficient too many.
+    return jnp.sum(jnp.minimum(counts, x[0].size - model.loss.contrasts)).astype(x.dtype)
+
+
+def _from_spectrum(model: Model, spectrum: Spectrum | None) -> bool:
+    """Whether the spectrum holds them: for the squared loss, and with no penalty at all."""
+    return spectrum is not None and (model.loss.quadratic or not model.penalty.smooth)
 
 
 def outgrew_spectrum(model: Model, trail: Trail) -> bool:
-    """Whether the squared ridge's closed form needed mending, as it does when columns' units differ by many digits."""
-    return model.ridge and model.loss.quadratic and not is_traced(trail) and bool(np.asarray(trail.steps).max() > 1)
+    """Whether the closed form needed mending, as it does when columns' units differ by many digits."""
+    closed = model.penalty.smooth and model.loss.quadratic
+    return closed and not is_traced(trail) and bool(np.asarray(trail.steps).max() > 1)
 
 
-def from_support(model: Model) -> bool:
-    """Whether the degrees of freedom are the rank of the support, as they are for the lasso."""
+def _from_support(model: Model) -> bool:
+    """Whether they are the rank of the support, as they are for the lasso."""
     return isinstance(model.penalty, ElasticNet) and not model.penalty.has_l2
+
+
+def _counted(task: Task, trail: Trail) -> bool:
+    """Whether the support's size stands for its rank. Pivoting never keeps a column and its copy, but others may."""
+    if task.solver is not None:
+        return isinstance(task.solver, Newton)
+    pivoted = not (accelerated() or task.sample.X.sparse)
+    return pivoted or is_traced(trail) or np.count_nonzero(np.asarray(trail.x)) > MAX_RANKED
+
+
+from_spectrum, from_support = _from_spectrum, _from_support
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,12 +79,10 @@ class Freedom:
     def of(cls, task: Task, solved: Any, single: bool = False) -> "Freedom | None":
         """None if the estimates of this `Solved` hold their degrees of freedom already."""
         setup, lams, trail, spectrum, order = solved
-        # Pivoting keeps the support independent, so its size is its rank. Other solvers may keep a column and its copy.
-        pivoted = task.solver is None or isinstance(task.solver, Newton)
-        # Where only contrasts count, a column that every output keeps has one coefficient too many.
-        if from_support(task.model) and pivoted and not task.model.loss.contrasts:
-            return None
-        if from_spectrum(task.model, spectrum) and not outgrew_spectrum(task.model, trail):
+        if _from_spectrum(task.model, spectrum):
+            if not outgrew_spectrum(task.model, trail):
+                return None
+        elif _from_support(task.model) and _counted(task, trail):
             return None
         from_gram = isinstance(setup.shell.risk, GramRisk) and not splits_by_target(task.model, setup)
         sample = None if from_gram else task.sample
@@ -66,7 +90,8 @@ class Freedom:
         return cls(sample, task.model, setup, lams, trail.points, places)
 
     def take(self, index: Any) -> "Freedom":
-        return dataclasses.replace(self, places=(jnp if is_traced(index) else np).take(self.places, index))
+        xp = jnp if is_traced(index, self.places) else np
+        return dataclasses.replace(self, places=xp.take(xp.asarray(self.places), index))
 
     def compute(self) -> Float[Array, "..."]:
         """The trace of each fit's hat matrix, less the intercepts'."""

@@ -73,7 +73,7 @@ def lasso_knots(X: Any, y: Any, *, smallest: ScalarLike = 0.0, **model: Unpack[K
     if sample.y.ndim > 1:
         raise ValueError("y must be one target for lasso_knots, because each has knots of its own. Pass them in turn")
     if not sample.X.factorised:
-        raise ValueError("X must fit in memory as a dense array for lasso_knots. Pass it as one, or use rj.path")
+        raise ValueError("X must be small or dense for lasso_knots. Pass it as an array, or use rj.path")
     if refused := [name for name in ("bounds", "solver", "init", "max_steps") if model.get(name) is not None]:
         raise ValueError(f"{refused[0]} does not apply to lasso_knots. rj.path takes it")
     setup = set_up(sample, task.model, False)

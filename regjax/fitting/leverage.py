@@ -224,7 +224,7 @@ def _general_inverse(problem: Problem, x: Point, index: Int[Array, "k"], on: Arr
 
     if not isinstance(box, General):
         return _pseudo_inverse(hessian + derivative(lambda v: jax.grad(box.smooth)(v, lam), x))
-    step = box.steps(problem.gauge.curvature * problem.gauge.size**2, lam)
+    step = problem.steps()
     moved = x - step * problem.smooth_value_and_grad(x)[1]
     jacobian = derivative(lambda v: problem.prox(v, step), moved)
     system = (jacobian - jacobian @ jacobian) / step[index].ravel() + jacobian @ hessian @ jacobian

@@ -19,7 +19,7 @@ from regjax.fitting.freedom import outgrew_spectrum
 from regjax.fitting.leverage import Response, along_path, each_target, row_risk, splits_by_target
 from regjax.fitting.model import Model, Task
 from regjax.fitting.report import in_batches
-from regjax.fitting.route import spectrum_of
+from regjax.fitting.route import has_spectrum, spectrum_of
 from regjax.fitting.run import Solved
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup, set_up
@@ -60,12 +60,13 @@ def left_out_predictors(task: Task, solved: Solved) -> tuple[Float[Array, "L n .
 
 def _elastic(task: Task, solved: Solved) -> Float[Array, "L n"]:
     sample, model = task.sample, task.model
-    if not (model.ridge and model.loss.quadratic and not model.bounded and sample.X.factorised):
+    if not (model.ridge and model.loss.quadratic and not model.bounded and has_spectrum(sample.X)):
         return _stepped(_newton_step, task, solved)
     setup, spectrum = solved.setup, solved.spectrum
     if spectrum is None or outgrew_spectrum(model, solved.trail):
         setup = set_up(sample, model, False)
         spectrum = spectrum_of(sample, model, setup, True)
+    require_memory(8 * 4 * len(sample.y) * len(spectrum.values), "leave_one_out under ridge", "Use rj.cross_validate")
     even = sample.weights is None or np.ptp(sample.weights[sample.weights > 0]) == 0
     eta, alone = _exact(sample, model, setup, spectrum, solved.lams, bool(even))
     return jnp.where(alone, _stepped(_newton_step, task, solved), eta) if np.asarray(alone).any() else eta
