@@ -49,6 +49,7 @@ def read_cases(path: Path, columns: Columns, memory: dict[str, Any], request: Re
         raise ValueError(f"more than one column is named {twice.pop()!r}. Rename one")
     places = {name: j for j, name in enumerate(raw.columns)}
     sheet = Sheet(path.name, raw, separator, {found[name] for name in variables if levels[name]}, request.decimal)
+    sheet.note_footnote(notes)
     filled = sheet.filled.any(axis=1)
     if blank := raw.index[~filled & (raw.index < raw.index[filled][-1])].tolist():
         notes.tell(f"Skipped {counted(len(blank), 'blank row')}: {listed(blank, 5)}.")

@@ -38,7 +38,7 @@ def check_labels(name: str, labels: pd.Series, numeric: Bool[np.ndarray, "2 n"],
     dates = mostly(DATE, texts, rows)
     amounts = mostly(_AMOUNT, texts, rows) or 2 * numeric.any(axis=0).sum() >= rows.sum()
     if (amounts and not dates) or role not in (None, "target"):
-        advice = {None: f", or leave {ways}", "target": f", or pass {declare} if these are classes"}
+        advice = {None: f", or leave {ways}", "target": f", or pass {declare} if they are classes"}
         raise ValueError(not_numbers(name, labels, numeric) + advice.get(role, ""))
     if doubt := why_not_levels(texts, rows):
         fix = f"Turn them into numbers, such as days since a start, or leave {ways}" if dates else f"Leave {ways}"

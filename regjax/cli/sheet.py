@@ -90,6 +90,14 @@ class Sheet:
         """Which cells of a column of text are numbers, under each decimal mark."""
         return ~np.isnan([values[self.cells.codes[:, self.places[j]]] for values in self.cells.readings.values()])
 
+    def note_footnote(self, notes: Notes) -> None:
+        """A last row with one cell of text may be a footnote, or a case whose other values are missing."""
+        counts = self.filled.sum(axis=1)
+        last = np.flatnonzero(counts)[-1]
+        if counts[last] == 1 < np.median(counts) - 1 and (j := int(self.filled[last].argmax())) in self.places:
+            text = self.cells.texts[self.cells.codes[last, self.places[j]]]
+            notes.tell(f"Row {self.raw.index[last]} holds only {text!r}. If that is a footnote, delete it.")
+
     def _check_rows(self, separator: str) -> None:
         cells, rows = self.cells, self.raw.index
         if self.filled[:, -1].any():  # the spare column
@@ -123,6 +131,7 @@ def check_numbers(numbers: pd.DataFrame) -> None:
         raise ValueError(
             f"column {numbers.columns[j]!r} is infinite in row {numbers.index[i]}. Correct it, or empty it"
         )
-    totals = np.isclose(values[-1], values[:-1].sum(axis=0), rtol=1e-3, atol=0) & ((values[:-1] != 0).sum(axis=0) > 2)
+    above = np.nan_to_num(values[:-1])
+    totals = np.isclose(values[-1], above.sum(axis=0), rtol=1e-3, atol=0) & ((above != 0).sum(axis=0) > 2)
     if totals.sum() >= max(2, len(totals) / 2):
         raise ValueError(f"row {numbers.index[-1]} holds the totals of the rows above it. Delete it")

@@ -52,6 +52,7 @@ def read_table(path: Path, reading: Reading, notes: Notes) -> Table:
     roles, dropped, declared = _match_options(Names(raw.columns), reading)
     declared |= {name for name, dtype in raw.dtypes.items() if dtype == "category"} - {*roles.values()}
     sheet = Sheet(path.name, raw, separator, declared, reading.decimal)
+    sheet.note_footnote(notes)
     used = _used_columns(list(raw.columns), sheet.filled, roles, dropped, notes)
 
     # Columns that are left out or hold codes are no evidence of the file's decimal mark.
@@ -64,8 +65,8 @@ def read_table(path: Path, reading: Reading, notes: Notes) -> Table:
         if name not in declared:
             check_labels(name, pd.Series(columns[name], raw.index), sheet.numeric(used[name]), role)
     frame = pd.DataFrame({name: columns[name] for name in used}, raw.index)[sheet.filled.any(axis=1)]
-    frame = _complete(frame, roles, reading.drop_missing, notes)
     check_numbers(frame.select_dtypes("number"))
+    frame = _complete(frame, roles, reading.drop_missing, notes)
     _check_weights(frame.get(roles.get("weights")), notes)
     X = frame.drop(columns=list(roles.values()))
     note_labels(X, declared, notes)

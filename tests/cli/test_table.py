@@ -142,6 +142,7 @@ def test_other_columns_prove_the_decimal_mark_unless_they_disagree(read):
     [
         ("Sales\n\n" + TEXT, "header is row 3"),
         (CLEAN.to_csv(), "Left out the first column"),
+        (with_column("year", 2024), "Every row has the same value in 'year'"),
         (with_column("spare", ""), "Left out 'spare', with no values"),
         (TEXT, "'town' is text, so each value has its own coefficient: 'Bern', 'New Town', 'Zürich'"),
         (TEXT.replace("New Town", "NA"), "'NA' counts as a level"),
@@ -168,6 +169,21 @@ def test_rows_with_missing_values_are_left_out_only_on_request(read, gap):
     assert len(read(content, drop=("area",))[0].y) == 6
 
 
+def test_a_footnote_under_a_column_of_text_is_pointed_out(read):
+    table, notes = read(CLEAN.set_index("town").to_csv() + "Source: survey", drop_missing=True)
+    assert len(table.y) == 6
+    assert "Row 8 holds only 'Source: survey'" in notes
+
+
+def test_a_cell_far_down_a_plain_column_is_read_or_refused_as_one_at_the_top_is(read):
+    rows = "a;price\n" + "".join(f"{i % 7},5;{i % 3}\n" for i in range(50))
+    assert read(rows + "1.234;1")[0].X.a.iloc[-1] == 1234
+    with pytest.raises(ValueError, match=r"has '1.5' in row 52"):
+        read(rows + "1.5;1")
+    with pytest.raises(ValueError, match=r"'price' has '1.234' in row 52.*--decimal"):
+        read(rows.replace(",5", "") + "1;1.234")
+
+
 REFUSED = {
     "is empty": "\n \n",
     "no rows below": LINES[0],
@@ -184,6 +200,7 @@ REFUSED = {
     "row 2 has 'm2' and no numbers": with_line(2, "m2,CHF,,CHF"),
     "row 8 has 'Source: survey' and no numbers": TEXT + "Source: survey",
     "row 8 holds the totals": TEXT + "318.875,1314704,Total,8148",
+    "row 9 holds the totals": TEXT + "\n318.875,1314704,,8148",
     "'area' should hold numbers, but has '#DIV/0!' in row 3": TEXT.replace("120.25", "#DIV/0!"),
     "'area' should hold numbers, but has '120,25' in row 3": TEXT.replace("120.25", '"120,25"'),
     r"'tax' should hold numbers, but has '\$1' in row 2 \(and 5 more\)": with_column("tax", ["$1", "$2"] * 3),
