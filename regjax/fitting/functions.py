@@ -11,7 +11,7 @@ from regjax.fitting.grid import largest_strength
 from regjax.fitting.model import Keywords, Model, Task, read_strengths, read_task
 from regjax.fitting.placement import at_any_scale
 from regjax.fitting.results import Fit, Path
-from regjax.fitting.run import Solved, estimates_of, run
+from regjax.fitting.run import Solved, estimates_of, packed, run
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import column_scales, set_up
 from regjax.fitting.small import at_once
@@ -50,7 +50,7 @@ def path(X: Any, y: Any, lams: ArrayLike | None = None, **model: Unpack[Keywords
     task, lams = read_task(X, y, model, path=True), None if lams is None else read_strengths("lams", lams, 1)
     if (estimates := at_once(task, lams)) is not None:
         return Path(estimates, task.model.loss, task.schema)
-    return path_of(task, run(task, lams))
+    return path_of(task, packed(task, run(task, lams)))
 
 
 def path_of(task: Task, solved: Solved) -> Path:

@@ -23,6 +23,7 @@ from regjax.penalties.folded import FoldedConcave
 from regjax.precision import compiled
 from regjax.solvers.base import Solver
 from regjax.solvers.multipliers import Multipliers
+from regjax.solvers.narrowed import LEAST_TOL, Narrowed
 from regjax.solvers.nested import Nested
 from regjax.solvers.newton import Newton
 from regjax.solvers.spectral import Spectrum, factorise, factorise_smooth
@@ -35,6 +36,7 @@ MAX_WHOLE = 2048
 FIRST_CAPACITY = 1024
 MAX_CAPACITY = 4096
 FEW_ROWS = 512
+NARROW_ENTRIES = 60_000
 _NEWTON, _NESTED, _SPRINT = Newton(reuse=True), Nested(Multipliers()), Sprint()
 
 
@@ -53,35 +55,42 @@ class Stage(Node):
         return not outgrown and not (self.solver.provisional and trail.stalled)
 
 
-def route(
-    model: Model, solver: Solver | None, X: Design, shape: tuple[int, ...], spectrum: Spectrum | None, traced: bool
-) -> Iterator[Stage]:
-    """The stages for X and points of this shape. Each takes over where the one before stops short.
+def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> Iterator[Stage]:
+    """The stages for a task, whose rows a `gram` matrix may replace. Each takes over where the one before stops short.
 
-    First comes a first-order solver, if one is likely to be quickest. Then a second-order one, which no conditioning
+    First comes a solver that is likely to be quickest, but may give up. Then a second-order one, which no conditioning
     defeats, for as long as the support fits in a matrix. Last comes one that needs no matrix.
     """
+    model, solver, X = task.model, task.solver, task.sample.X
     if solver is not None and not isinstance(solver, Newton):
         yield Stage(solver)
         return
     sure = solver or (_NEWTON if model.kinked else _NESTED)
-    n, columns, outputs = X.shape[0], shape[0], math.prod(shape[1:])
+    n, columns, outputs = X.shape[0], X.shape[1] + 1, math.prod(model.loss.outputs(task.sample.y))
     whole = _whole(n, columns, outputs)
     if spectrum is not None:
         yield Stage(solver or _NEWTON, spectrum=spectrum)
 
+    def narrowed(solver: Solver, width: int) -> Solver:
+        pays = solver.provisional and n * width >= NARROW_ENTRIES and not (gram or traced)
+        return Narrowed(solver) if pays and _can_narrow(task) else solver
+
     def widening(solver: Solver, first: int, most: int) -> Iterator[Stage]:
         capacity = first
         while model.screens and not whole and capacity < columns and capacity <= most:
-            yield Stage(solver, capacity)
+            yield Stage(narrowed(solver, capacity), capacity)
             capacity = most + 1 if traced else 2 * capacity
 
     first = min(_roomy(n), FIRST_CAPACITY // outputs)
-    if solver is None and (quick := _quick(model, X, whole)) is not None:
+    if solver is None and (quick := _quick(model, X, whole, outputs)) is not None:
         ample = min(_roomy(n), max(4096, columns // 16 * X.sparse))  # where spare columns cost little
-        yield from widening(quick, ample if precision.accelerated() or X.sparse else first, columns // 2)
+        yield from widening(
+            quick, ample if precision.accelerated() or X.sparse else min(ample, FIRST_CAPACITY), columns // 2
+        )
         if whole or not (traced and model.screens):
-            yield Stage(quick)
+            yield Stage(narrowed(quick, columns))
+    elif solver is None and whole and n * columns >= NARROW_ENTRIES and not (gram or traced) and _can_narrow(task):
+        yield Stage(Narrowed(sure))
     yield from widening(sure, first, MAX_CAPACITY // outputs)
     # The lasso keeps at most n columns, unless some of them rest on bounds.
     lasso = isinstance(model.penalty, ElasticNet) and not (model.penalty.has_l2 or model.bounded or outputs > 1)
@@ -95,20 +104,25 @@ def route(
 
     if not traced:
         yield from widening(_SPRINT, first, columns // 2)
-        yield Stage(_SPRINT)
+        yield Stage(narrowed(_SPRINT, columns))
     yield Stage(FISTA(restart=True, precondition=True))
 
 
-def _quick(model: Model, X: Design, whole: bool) -> Solver | None:
+def _can_narrow(task: Task) -> bool:
+    """Whether passes in float32 can serve: for a dense X in a CPU's memory, at a tolerance that they can certify."""
+    usual = task.tol >= LEAST_TOL and task.max_steps is None
+    return usual and task.sample.X.factorised and precision.epsilon() < 1e-10 and not precision.accelerated()
+
+
+def _quick(model: Model, X: Design, whole: bool, outputs: int) -> Solver | None:
     """The first-order solver to try first, if any."""
-    if isinstance(model.penalty, FoldedConcave):  # which stationary point it finds depends on the order of strengths
-        return None
-    if precision.accelerated():
-        return Sprint(stride=20, lanes=100)
+    folded = isinstance(model.penalty, FoldedConcave)
+    if precision.accelerated():  # which stationary point a folded penalty finds depends on the order of the strengths
+        return Sprint(stride=20, lanes=1 if folded else 100)
     if X.sparse and not whole and X.shape[0] > FEW_ROWS:
         # A pass over a sparse support costs far less than a pivot. Past MAX_CAPACITY there is no one to give up to.
         return _SPRINT if min(X.shape) < MAX_CAPACITY else Sprint(patience=20_000)
-    if model.kinked:
+    if model.kinked and not folded and (whole or not model.screens or outputs == 1):
         return None
     return Nested(_SPRINT) if whole and not model.loss.quadratic else _SPRINT
 

@@ -23,7 +23,7 @@ from regjax.fitting.setup import Setup
 from regjax.objective.risk import GramRisk, Point, Risk, RowRisk
 from regjax.precision import compiled
 from regjax.progress import Progress
-from regjax.solvers.newton import Newton
+from regjax.solvers.narrowed import Narrowed
 from regjax.solvers.spectral import Spectrum, spectral_walk
 from regjax.solvers.walk import Limits, Trail, first_state, walk
 from regjax.solvers.working_set import crowded, first_promise, screened_walk
@@ -58,26 +58,32 @@ def solve(
             entries, SPARSE_COST * (sample.X.entries + sum(sample.X.shape)) * math.prod(setup.shell.start.shape[1:])
         )
     fuel = int(ENTRIES_BETWEEN_PAUSES // (entries + 50_000)) + 1
-    for stage in route(task.model, solver, sample.X, setup.shell.start.shape, spectrum, traced):
+    task = dataclasses.replace(task, solver=solver, tol=tol, max_steps=max_steps)
+    for stage in route(task, isinstance(risk, GramRisk), spectrum, traced):
         if not stage.suits(trail):
             continue
         limits = Limits(tol, stage.solver.max_steps if max_steps is None else max_steps, until or len(lams), budget)
-        brief = isinstance(stage.solver, Newton) and (len(lams) + 30 < 3 * fuel or stage.spectrum is not None)
+        brief = stage.solver.curved and (len(lams) + 30 < 3 * fuel or stage.spectrum is not None)
         if traced or brief:
             trail, _, done, _ = _extend(sample, setup, stage, lams, start, trail, limits)
         else:
             begun, held, laid = _begin(sample, setup, stage, lams, start, trail)
             trail = begun if trail is None else trail
-            limits, paused = limits._replace(fuel=fuel), True
+            limits, paused = limits._replace(fuel=fuel // (4 if stage.solver.provisional else 1) + 1), True
             with Progress("fitting", len(lams)) as progress:
                 while paused:
                     points, rest = trail.points, trail._replace(points=None)  # type: ignore[arg-type]
-                    trail, held, done, paused = _resume(points, sample, setup, stage, lams, rest, limits, held, laid)
+                    trail, held, done, paused = _resume(points, held, sample, setup, stage, lams, rest, limits, laid)
                     progress.report(int(jax.block_until_ready(trail.reached)))
         if not is_traced(done) and done:
             break
     assert trail is not None
     return trail
+
+
+def _lays_out(stage: Stage) -> bool:
+    """Whether the stage gains by a copy of X with its columns first, and does not make its own."""
+    return stage.solver.curved and not isinstance(stage.solver, Narrowed)
 
 
 def _opened(setup: Setup, start: Point | None, trail: Trail | None, length: int) -> Trail:
@@ -94,17 +100,25 @@ def _begin(
     problem, begun = setup.problem(sample), trail if new else None
     if stage.capacity is not None:
         return begun, (first_promise(problem, lams, trail),), None
-    copies = stage.solver.curved and isinstance(problem.risk, RowRisk) and problem.risk.design.copied
+    copies = _lays_out(stage) and isinstance(problem.risk, RowRisk) and problem.risk.design.copied
     laid = problem.risk.take() if copies else None
     return begun, (first_state(problem, stage.solver, lams, trail),), laid
 
 
-@functools.partial(compiled, donate_argnames="points")
+@functools.partial(compiled, donate_argnames=("points", "held"))
 def _resume(
-    points: Array, sample: Sample, setup: Setup, stage: Stage, lams: Float[Array, "L"], rest: Trail, *others: Any
+    points: Array,
+    held: Any,
+    sample: Sample,
+    setup: Setup,
+    stage: Stage,
+    lams: Array,
+    rest: Trail,
+    limits: Limits,
+    laid: Risk | None,
 ) -> tuple[Any, ...]:
-    """`_extend` after a pause, writing over the trail's `points`. On wide data they can outweigh X."""
-    return _extend(sample, setup, stage, lams, None, rest._replace(points=points), *others)
+    """`_extend` after a pause, writing over the trail's `points` and the `held` state, which can be as large as X."""
+    return _extend(sample, setup, stage, lams, None, rest._replace(points=points), limits, held, laid)
 
 
 @compiled
@@ -128,7 +142,7 @@ def _extend(
         trail, state = screened_walk(problem, stage.solver, lams, trail, limits, state, stage.capacity)
         stuck = crowded(trail, stage.capacity)
     else:
-        if stage.solver.curved:
+        if _lays_out(stage):
             problem = dataclasses.replace(problem, risk=problem.risk.take() if laid is None else laid)
         trail, state = walk(problem, stage.solver, lams, trail, limits, state)
     done = (trail.reached == limits.until) | limits.over_budget(problem, trail)

@@ -63,6 +63,7 @@ class NarrowedState(NamedTuple):
     inner: Any
     design: _Single
     anchor: Anchor
+    drift: Scalar
     steps: Int[Array, ""]  # at this strength
 
 
@@ -83,36 +84,45 @@ class Narrowed(Solver):
     def init(self, problem: Problem, x: Point) -> NarrowedState:
         assert isinstance(problem.risk, RowRisk)
         design = _Single(lax.optimization_barrier(problem.risk.design.columns().astype(jnp.float32)))
-        state = NarrowedState(None, design, Anchor.at(problem.risk, x), jnp.zeros((), jnp.int32))
-        return state._replace(inner=self.inner.init(_seen(problem, x, state), x))
+        state = NarrowedState(
+            None, design, Anchor.at(problem.risk, x), jnp.zeros((), x.dtype), jnp.zeros((), jnp.int32)
+        )
+        return state._replace(inner=self.inner.init(_seen(problem, state), x))
 
     def resume(self, problem: Problem, x: Point, state: NarrowedState) -> NarrowedState:
-        return state._replace(inner=self.inner.resume(_seen(problem, x, state), x, state.inner), steps=0 * state.steps)
+        return state._replace(inner=self.inner.resume(_seen(problem, state), x, state.inner), steps=0 * state.steps)
 
     def finished(self, problem: Problem, x: Point, state: NarrowedState, tol: ScalarLike) -> tuple[Array, Array]:
-        optimal, stop = self.inner.finished(_seen(problem, x, state), x, state.inner, tol)
+        optimal, stop = self.inner.finished(_seen(problem, state), x, state.inner, tol)
         return optimal & stop, stop | ((state.steps >= 40) & self.curved)
 
     def step(self, problem: Problem, x: Point, state: NarrowedState) -> tuple[Point, NarrowedState]:
         risk, gauge = problem.risk, problem.gauge
         assert isinstance(risk, RowRisk)
-        x, inner = self.inner.step(_seen(problem, x, state), x, state.inner)
+        x, inner = self.inner.step(_seen(problem, state), x, state.inner)
         allowed = gauge.threshold(problem.regulariser, x, inner.gradient, problem.lam, LEAST_TOL / 10)
-        drifted = jnp.any(_drift(problem, x, state.anchor) * gauge.size > allowed)
+        drift = _drift(problem, x, inner.gradient, state.anchor)
+        drifted = jnp.any(drift * gauge.size > allowed)
         anchor = lax.cond(drifted, lambda: Anchor.at(risk, x), lambda: state.anchor)
         if self.curved:
             inner = inner._replace(gradient=jnp.where(drifted, anchor.gradient, inner.gradient))
-        return x, NarrowedState(inner, state.design, anchor, state.steps + 1)
+        return x, NarrowedState(inner, state.design, anchor, jnp.where(drifted, 0, drift), state.steps + 1)
 
 
-def _drift(problem: Problem, x: Point, anchor: Anchor) -> Scalar:
-    """The rounding error of the gradient at x, per unit of a column's size."""
-    return 2.0**-24 * problem.gauge.curvature * jnp.sqrt(jnp.sum(((x - anchor.x) * problem.gauge.size) ** 2))
+def _drift(problem: Problem, x: Point, gradient: Point, anchor: Anchor) -> Scalar:
+    """The rounding error of the gradient at x, per unit of a column's size.
+
+    One part grows with the change of the rows' slopes. The other is the predictor's, and averages out over the rows.
+    """
+    gauge, way = problem.gauge, x - anchor.x
+    slopes = jnp.sqrt(gauge.curvature * jnp.abs(jnp.sum(way * (gradient - anchor.gradient))))
+    predictor = gauge.curvature * jnp.sqrt(jnp.sum((way * gauge.size) ** 2) / len(anchor.eta))
+    return 2.0**-25 * (slopes + 4 * predictor)
 
 
-def _seen(problem: Problem, x: Point, state: NarrowedState) -> Problem:
+def _seen(problem: Problem, state: NarrowedState) -> Problem:
     risk, gauge = problem.risk, problem.gauge
     assert isinstance(risk, RowRisk)
     risk = _Anchored(state.design, risk.loss, risk.y, risk.weights, risk.offset, state.anchor)
-    gauge = dataclasses.replace(gauge, noise=gauge.noise + _drift(problem, x, state.anchor) / epsilon())
+    gauge = dataclasses.replace(gauge, noise=gauge.noise + state.drift / epsilon())
     return dataclasses.replace(problem, risk=risk, gauge=gauge)

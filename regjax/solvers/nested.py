@@ -20,6 +20,7 @@ class NestedState(NamedTuple):
     gradient: Point  # of the risk
     wear: Scalar
     decrease: Scalar
+    remaining: Scalar  # an estimate of the next step's length
     inner: Any
     stuck: Bool[Array, ""]
 
@@ -39,14 +40,16 @@ class Nested(Solver):
     def init(self, problem: Problem, x: Point) -> NestedState:
         infinity, gradient = jnp.full((), jnp.inf, x.dtype), problem.risk.value_and_grad(x)[1]
         blank = jnp.zeros((x.size, x.size), x.dtype)
-        return NestedState(blank, gradient, infinity, infinity, self.inner.init(problem, x), jnp.zeros((), bool))
+        inner = self.inner.init(problem, x)
+        return NestedState(blank, gradient, infinity, infinity, infinity, inner, jnp.zeros((), bool))
 
     def resume(self, problem: Problem, x: Point, state: NestedState) -> NestedState:
-        return state._replace(decrease=jnp.full((), jnp.inf, x.dtype), stuck=jnp.zeros((), bool))
+        infinity = jnp.full((), jnp.inf, x.dtype)
+        return state._replace(decrease=infinity, remaining=infinity, stuck=jnp.zeros((), bool))
 
     def finished(self, problem: Problem, x: Point, state: NestedState, tol: ScalarLike) -> tuple[Array, Array]:
-        optimal = problem.optimal(x, tol, state.gradient)
-        return optimal, optimal | state.stuck
+        optimal, settled = problem.judged(x, state.gradient, state.remaining, tol)
+        return optimal, settled | state.stuck
 
     def step(self, problem: Problem, x: Point, state: NestedState) -> tuple[Point, NestedState]:
         penalty, lam, fresh = problem.regulariser, problem.lam, state.wear >= 1
@@ -54,8 +57,8 @@ class Nested(Solver):
         linear = matmul(hessian, x.ravel()).reshape(x.shape) - state.gradient
         model = dataclasses.replace(problem, risk=GramRisk(hessian, linear, jnp.zeros((), x.dtype)))
         # The model is itself only so good, so it is enough to remove most of the violation.
-        tol = 0.02 * jnp.minimum(jnp.max(problem.gauge.excess(penalty, x, state.gradient, lam, 1.0)), 1)
-        limits = Limits(tol, self.inner.max_steps, 1)
+        violation = jnp.max(problem.gauge.excess(penalty, x, state.gradient, lam, 1.0))
+        limits = Limits(0.02 * jnp.minimum(violation, 1), self.inner.max_steps, 1)
         found, inner = walk(model, self.inner, lam[None], Trail.begin(x, 1), limits, state.inner)
 
         before = penalty.nonsmooth(x, lam)
@@ -74,4 +77,6 @@ class Nested(Solver):
         still = jnp.all(step == 0)
         wear = jnp.where(fresh, 0, state.wear) + wear_of(trial, decrease, state.decrease, x.size)[0] + still
         stuck = (still & fresh) | (found.stalled & (fresh | ~surprised))
-        return trial.x, NestedState(hessian, trial.gradient, wear + found.stalled, decrease, inner, stuck)
+        rate = jnp.max(problem.gauge.excess(penalty, trial.x, trial.gradient, lam, 1.0)) / violation
+        remaining = jnp.max(jnp.abs(trial.x - x) * problem.gauge.size) * jnp.fmin(2 * rate, 1)
+        return trial.x, NestedState(hessian, trial.gradient, wear + found.stalled, decrease, remaining, inner, stuck)
