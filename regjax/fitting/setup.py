@@ -155,11 +155,14 @@ def _null_from_rows(risk: RowRisk, zero: Point, size: Point, model: Model) -> tu
     # Alternating signs probe the Hessian's diagonal where a loss that couples rows or outputs is flat along ones.
     probe = 1 - 2 * (jnp.indices(eta.shape).sum(axis=0) % 2).astype(eta.dtype)
     curvature = jnp.sum(curve(probe) * probe) / eta[0].size
-    curvature = jnp.where(curvature > 0, curvature, 1)
     residual = jnp.sqrt(jnp.sum(slope.T**2 / jnp.where(risk.weights > 0, risk.weights, 1)))
+    # With straight tails, no row may happen to be where the loss bends. Its slopes and its value still show the bend.
+    value = risk.total(eta)
+    secant = jnp.minimum(jnp.where(value > 0, residual**2 / (2 * value * eta[0].size), 0), 1)
+    curvature = jnp.where(curvature > 1e-6 * secant, curvature, jnp.where(secant > 0, secant, 1))
     reach += 0 if risk.loss.quadratic else 1
     gauge = _gauge(size, risk.design.transposed_times(slope), curvature, residual, reach, len(eta))
-    return zero.at[0].set(intercept), risk.total(eta), gauge
+    return zero.at[0].set(intercept), value, gauge
 
 
 def _gauge(size: Point, gradient: Point, curvature: Scalar, residual: Scalar, reach: ScalarLike, n: int) -> Gauge:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, ArrayLike, Bool, Int
 
 from regjax.objective.problem import Problem
 from regjax.objective.risk import Point, Scalar
@@ -21,7 +21,14 @@ class Trial(NamedTuple):
 
 
 def line_search(
-    problem: Problem, x: Point, target: Point, gradient: Point, price: Scalar, rounding: Scalar, by_value: bool = False
+    problem: Problem,
+    x: Point,
+    target: Point,
+    gradient: Point,
+    price: Scalar,
+    rounding: Scalar,
+    by_value: bool = False,
+    careful: ArrayLike = False,
 ) -> tuple[Trial, Scalar]:
     """Backtracks from `target` towards x until the objective has fallen, and stays at x if it never does.
 
@@ -31,6 +38,10 @@ def line_search(
     Along a line, a convex function rises by no more than its slope at the far end. So a slope there that is at most a
     little above zero will do: it needs no logarithms, and it still shows progress that values lose in rounding.
     `by_value` lets the values decide wherever they can, which holds for functions that are not convex too.
+
+    Two failures mean that the loss bends sharply on the way, as Huber's does in a row that the Hessian took for an
+    outlier. Bisection then finds that place, so that the next Hessian holds the row. A hasty step past such a bend
+    can raise the objective, and so go round in circles. A `careful` search takes none.
     """
     penalty, lam, gauge, direction = problem.regulariser, problem.lam, problem.gauge, target - x
 
@@ -43,21 +54,28 @@ def line_search(
     before = problem.value(x)
     visible = decrease > epsilon() ** 0.5 * (jnp.abs(before) + gauge.curvature * jnp.sum((x * gauge.size) ** 2))
 
-    def attempt(last: Trial) -> Trial:
-        point = jnp.where(last.tries == 0, target, x + last.length * direction)
+    def attempt(state: tuple[Trial, Scalar, Scalar, Array]) -> tuple[Trial, Scalar, Scalar, Array]:
+        best, length, high, _ = state
+        point = jnp.where(best.tries == 0, target, x + length * direction)
         value, gradient = problem.risk.value_and_grad(point)
         slope = slope_at(point, gradient)
-        fell = slope <= allowed
+        hasty = (best.tries < 2) & jnp.logical_not(careful)
+        fell = slope <= jnp.where(hasty, allowed, rounding + 1e-3 * decrease)
         if by_value:
             after = value + penalty.smooth(point, lam) + penalty.nonsmooth(point, lam)
-            fell = jnp.where(visible, after <= before - 1e-4 * last.length * decrease, fell)
+            fell = jnp.where(visible, after <= before - 1e-4 * length * decrease, fell)
+        done = fell & (hasty | (best.tries == 0) | by_value | (slope >= -1e-3 * decrease - rounding))
+        new = Trial(length, point, gradient, fell, best.tries)
+        best = jax.tree.map(lambda new, old: jnp.where(fell, new, old), new, best)._replace(tries=best.tries + 1)
+        high = jnp.where(fell, high, length)
         # Where the slope would cross zero if it were linear.
-        cut = jnp.where(slope > 0, jnp.clip(decrease / (decrease + slope), 0.1, 0.9), 0.2)
-        return Trial(last.length * jnp.where(fell, 1, cut), point, gradient, fell, last.tries + 1)
+        cut = jnp.where(slope > 0, jnp.clip(decrease / (decrease + slope), 0.1, jnp.where(hasty, 0.9, 0.3)), 0.2)
+        return best, jnp.where(best.accepted, (best.length + high) / 2, length * cut), high, done
 
-    stay = Trial(jnp.ones((), x.dtype), x, gradient, jnp.zeros((), bool), jnp.zeros((), jnp.int32))
-    trial = lax.while_loop(lambda trial: ~trial.accepted & (trial.tries < 30), attempt, stay)
-    return jax.tree.map(lambda new, old: jnp.where(trial.accepted, new, old), trial, stay), decrease
+    one = jnp.ones((), x.dtype)
+    stay = Trial(one, x, gradient, jnp.zeros((), bool), jnp.zeros((), jnp.int32))
+    start = (stay, one, one, stay.accepted)
+    return lax.while_loop(lambda state: ~state[3] & (state[0].tries < 50), attempt, start)[0], decrease
 
 
 def wear_of(trial: Trial, decrease: Scalar, last_decrease: Scalar, size: int) -> tuple[Scalar, Bool[Array, ""]]:

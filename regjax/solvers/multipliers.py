@@ -14,8 +14,6 @@ from regjax.precision import epsilon
 from regjax.solvers.base import Solver
 from regjax.solvers.trees import choose
 
-S0, SG, SETTLE = 0.1, 10, 0.25
-
 
 class MultiplierState(NamedTuple):
     free: Point  # the copy of the point that the risk sees
@@ -43,7 +41,7 @@ class Multipliers(Solver):
     max_steps = 300
 
     def init(self, problem: Problem, x: Point) -> MultiplierState:
-        return MultiplierState(x, -problem.smooth_value_and_grad(x)[1], jnp.full((), S0, x.dtype))
+        return MultiplierState(x, -problem.smooth_value_and_grad(x)[1], jnp.full((), 0.1, x.dtype))
 
     def step(self, problem: Problem, x: Point, state: MultiplierState) -> tuple[Point, MultiplierState]:
         units = problem.steps()
@@ -80,6 +78,6 @@ class Multipliers(Solver):
         free = state.free + lax.while_loop(lambda b: ~b.found & (b.tries < 40), narrow, start).length * direction
         held, force, gradient = tied(free)
         # Once the smooth problem is solved more nearly than the copies agree, the force becomes the multiplier.
-        settled = jnp.sum(gradient**2 * units) <= SETTLE * jnp.sum((force - state.multiplier) ** 2 * units)
-        stiffness = jnp.where(settled, jnp.minimum(SG * state.stiffness, 100), state.stiffness)
+        settled = jnp.sum(gradient**2 * units) <= 0.25 * jnp.sum((force - state.multiplier) ** 2 * units)
+        stiffness = jnp.where(settled, jnp.minimum(10 * state.stiffness, 100), state.stiffness)
         return held, MultiplierState(free, jnp.where(settled, force, state.multiplier), stiffness)

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, ScalarLike
+from jaxtyping import Array, Bool, Float, Int, ScalarLike
 
 from regjax.objective.problem import Problem
+from regjax.objective.regulariser import Folded
 from regjax.objective.risk import GramRisk, Point, Scalar
 from regjax.precision import epsilon, matmul
 from regjax.solvers.base import Solver
@@ -23,6 +24,7 @@ class NestedState(NamedTuple):
     remaining: Scalar  # an estimate of the next step's length
     inner: Any
     stuck: Bool[Array, ""]
+    taken: Int[Array, ""]  # steps at this strength
 
 
 class Nested(Solver):
@@ -40,12 +42,12 @@ class Nested(Solver):
     def init(self, problem: Problem, x: Point) -> NestedState:
         infinity, gradient = jnp.full((), jnp.inf, x.dtype), problem.risk.value_and_grad(x)[1]
         blank = jnp.zeros((x.size, x.size), x.dtype)
-        inner = self.inner.init(problem, x)
-        return NestedState(blank, gradient, infinity, infinity, infinity, inner, jnp.zeros((), bool))
+        inner, zero = self.inner.init(problem, x), jnp.zeros((), jnp.int32)
+        return NestedState(blank, gradient, infinity, infinity, infinity, inner, zero > 0, zero)
 
     def resume(self, problem: Problem, x: Point, state: NestedState) -> NestedState:
         infinity = jnp.full((), jnp.inf, x.dtype)
-        return state._replace(decrease=infinity, remaining=infinity, stuck=jnp.zeros((), bool))
+        return state._replace(decrease=infinity, remaining=infinity, stuck=jnp.zeros((), bool), taken=0 * state.taken)
 
     def finished(self, problem: Problem, x: Point, state: NestedState, tol: ScalarLike) -> tuple[Array, Array]:
         optimal, settled = problem.judged(x, state.gradient, state.remaining, tol)
@@ -63,7 +65,16 @@ class Nested(Solver):
 
         before = penalty.nonsmooth(x, lam)
         price = penalty.nonsmooth(found.x, lam) - before
-        trial, decrease = line_search(problem, x, found.x, state.gradient, price, 16 * epsilon() * before)
+        trial, decrease = line_search(
+            problem,
+            x,
+            found.x,
+            state.gradient,
+            price,
+            16 * epsilon() * before,
+            isinstance(penalty, Folded),
+            state.taken >= 12,
+        )
         step, change = (trial.x - x).ravel(), (trial.gradient - state.gradient).ravel()
         expected = matmul(hessian, step)
         surprised = jnp.sum(jnp.abs(change - expected)) > 1e-3 * jnp.sum(jnp.abs(change))
@@ -79,4 +90,6 @@ class Nested(Solver):
         stuck = (still & fresh) | (found.stalled & (fresh | ~surprised))
         rate = jnp.max(problem.gauge.excess(penalty, trial.x, trial.gradient, lam, 1.0)) / violation
         remaining = jnp.max(jnp.abs(trial.x - x) * problem.gauge.size) * jnp.fmin(2 * rate, 1)
-        return trial.x, NestedState(hessian, trial.gradient, wear + found.stalled, decrease, remaining, inner, stuck)
+        return trial.x, NestedState(
+            hessian, trial.gradient, wear + found.stalled, decrease, remaining, inner, stuck, state.taken + 1
+        )

@@ -26,6 +26,7 @@ class NewtonState(NamedTuple):
     remaining: Scalar  # an estimate of the next step's length
     rounds: Int[Array, ""]  # of pivoting, that a step may take
     stuck: Bool[Array, ""]
+    taken: Int[Array, ""]  # steps at this strength
 
 
 class Newton(Solver):
@@ -45,13 +46,12 @@ class Newton(Solver):
     def init(self, problem: Problem, x: Point) -> NewtonState:
         ones, infinity = jnp.ones(x.size, x.dtype), jnp.full((), jnp.inf, x.dtype)
         blank = jax.tree.map(jnp.zeros_like, Tableau.of(jnp.diag(ones), ones, ones))
-        return NewtonState(
-            blank, problem.risk.value_and_grad(x)[1], infinity, infinity, infinity, _most_rounds(x), jnp.zeros((), bool)
-        )
+        gradient, zero = problem.risk.value_and_grad(x)[1], jnp.zeros((), jnp.int32)
+        return NewtonState(blank, gradient, infinity, infinity, infinity, _most_rounds(x), zero > 0, zero)
 
     def resume(self, problem: Problem, x: Point, state: NewtonState) -> NewtonState:
         infinity = jnp.full((), jnp.inf, x.dtype)
-        return state._replace(decrease=infinity, remaining=infinity, stuck=jnp.zeros((), bool))
+        return state._replace(decrease=infinity, remaining=infinity, stuck=jnp.zeros((), bool), taken=0 * state.taken)
 
     def finished(self, problem: Problem, x: Point, state: NewtonState, tol: ScalarLike) -> tuple[Array, Array]:
         optimal, settled = problem.judged(x, state.gradient, state.remaining, tol)
@@ -81,7 +81,7 @@ class Newton(Solver):
         price = jnp.sum(lam * penalty.l1 * (jnp.abs(target) - jnp.abs(x)))
         rounding = 4 * epsilon() * lam * jnp.sum(penalty.l1 * jnp.abs(x) * (target != x))
         by_value = not self.reuse or isinstance(penalty, Folded)
-        trial, decrease = line_search(problem, x, target, state.gradient, price, rounding, by_value)
+        trial, decrease = line_search(problem, x, target, state.gradient, price, rounding, by_value, state.taken >= 12)
 
         step, reached = (trial.x - x).ravel(), trial.gradient + penalty.pull(trial.x, lam)
         change = (reached - gradient).ravel()
@@ -104,7 +104,7 @@ class Newton(Solver):
         rounds = jnp.where(failed & fresh, jnp.maximum(used // 4, 2), rounds)
         wear = jnp.where(failed | (used > state.rounds) | (not self.reuse), 1, wear)
         return trial.x, NewtonState(
-            tableau, trial.gradient, wear, decrease, remaining, rounds, still & fresh & (used <= 3)
+            tableau, trial.gradient, wear, decrease, remaining, rounds, still & fresh & (used <= 3), state.taken + 1
         )
 
 

@@ -91,10 +91,14 @@ def factorise_smooth(problem: Problem) -> Spectrum:
     else:
         values, vectors = _principal_axes(solve_triangular(factor, columns, lower=True), False)
     basis = solve_triangular(factor, vectors, lower=True, trans="T") * moves[:, None]
-    rates = jnp.sum(basis * (ridge @ basis), axis=0)
-    charged = balance * rates > epsilon() ** 0.85
+
+    def above_rounding(values: Float[Array, "r"], matrix: Float[Array, "k k"]) -> Bool[Array, "r"]:
+        return values > 32 * epsilon() * (jnp.diag(matrix) @ basis**2)
+
+    rates, spans = jnp.sum(basis * (ridge @ basis), axis=0), above_rounding(values, gram)
+    charged = spans & above_rounding(rates, ridge) & (balance * rates > epsilon() ** 0.85)
     rates = jnp.where(charged, rates, 1)
-    return Spectrum(basis * jax.lax.rsqrt(rates), values / rates, charged)
+    return Spectrum(basis * spans * jax.lax.rsqrt(rates), values * spans / rates, charged)
 
 
 def _weighted_columns(problem: Problem) -> Float[Array, "1+p n"]:

@@ -12,8 +12,6 @@ from regjax.objective.risk import Point, Scalar
 from regjax.solvers.base import Solver
 from regjax.solvers.trees import finite
 
-GROWTH, CUT = 1.02, 0.9
-
 
 class SprintState(NamedTuple):
     ahead: Point  # where the next gradient is taken
@@ -69,7 +67,7 @@ class Sprint(Solver):
             strain = state.length * jnp.sqrt(bend / jnp.where(square > 0, square, 1))
             safe = strain < 2
             origin, gradient = jnp.where(safe, state.ahead, state.origin), jnp.where(safe, gradient, state.gradient)
-            length = state.length * jnp.where(strain <= 1, GROWTH, jnp.fmax(CUT / strain, 0.01))
+            length = state.length * jnp.where(strain <= 1, 1.02, jnp.fmax(0.9 / strain, 0.01))
             new = problem.prox(origin - length * steps * gradient, length * steps)
             t = jnp.where(safe & (jnp.sum((origin - new) * (new - x) / steps) <= 0) & (state.moves > 0), state.t, 1)
             after = (1 + jnp.sqrt(1 + 4 * t**2)) / 2

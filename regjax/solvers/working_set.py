@@ -19,11 +19,8 @@ Promise = Float[Array, "1+p"]
 def _block(solver: Solver, penalty: Regulariser) -> int:
     """How many strengths share a working set. Those after a miss are wasted, but a new set costs a new Hessian."""
     if isinstance(penalty, Folded):  # a column that enters is not shrunk, and so changes what the others want
-        return BF
-    return 25 if solver.curved or getattr(solver, "lanes", 1) > 1 else BS
-
-
-BF, BS = 4, 8
+        return 4
+    return 25 if solver.curved or getattr(solver, "lanes", 1) > 1 else 8
 
 
 def _by_column(values: Point) -> Array:

@@ -1,0 +1,96 @@
+"""Each route, and each handover between its stages, ends at the optimum."""
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import regjax as rj
+from regjax import precision
+from regjax.fitting import route
+
+
+@pytest.fixture
+def stages(monkeypatch):
+    """The names of the solvers that have run."""
+    names, suits = [], route.Stage.suits
+
+    def spy(stage, trail):
+        if verdict := suits(stage, trail):
+            names.append(type(stage.solver).__name__)
+        return verdict
+
+    monkeypatch.setattr(route.Stage, "suits", spy)
+    return names
+
+
+def correlated(n, p, noise, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n, 3)) @ random.normal(size=(3, p)) + noise * random.normal(size=(n, p))
+    X = (X - X.mean(0)) / X.std(0)
+    return X, X[:, :4] @ [2, -1, 1, -2] + 0.1 * random.normal(size=n), random
+
+
+def worst_violation(X, y, path, size=1, mean=lambda eta: eta):
+    """Of the group lasso's optimality conditions, for groups of this size, relative to lam."""
+    coef, lams = np.asarray(path.coef), np.asarray(path.lams)[:, None]
+    pull = ((y - mean(coef @ X.T + np.asarray(path.intercept)[:, None])) @ X / len(y) / lams).reshape(
+        len(lams), -1, size
+    )
+    groups = coef.reshape(pull.shape)
+    norms = np.linalg.norm(groups, axis=2, keepdims=True)
+    inside = np.abs(pull - size**0.5 * groups / np.where(norms > 0, norms, 1)).max(axis=2)
+    return np.where(norms[..., 0] > 0, inside, np.linalg.norm(pull, axis=2) - size**0.5).max()
+
+
+def test_newton_takes_over_groups_that_are_too_collinear_for_gradient_steps(stages):
+    X, y, _ = correlated(80, 24, 1e-3)
+    path = rj.path(X, y, np.geomspace(1, 1e-7, 15), penalty=rj.penalties.GroupLasso(np.arange(24) // 3))
+    assert stages == ["Sprint", "Nested"] and worst_violation(X, y, path, 3) < 1e-3
+
+
+def test_working_sets_of_groups_widen_as_the_support_grows(stages):
+    X, _, random = correlated(40, 800, 10.0)
+    y = random.normal(size=40)
+    path = rj.path(X, y, np.geomspace(1, 0.01, 15), penalty=rj.penalties.GroupLasso(np.arange(800) // 8))
+    assert len(stages) > 1 and worst_violation(X, y, path, 8) < 1e-3
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-4])
+def test_passes_in_float32_certify_what_holds_in_float64(stages, noise):
+    X, signal, random = correlated(3000, 24, noise)
+    X[:, -1] = X[:, 0]
+    y, model = random.random(3000) < expit(signal / signal.std()), {"loss": rj.losses.Logistic(), "tol": 1e-5}
+    path = rj.path(X, y, np.geomspace(0.1, 1e-7, 15), **model)
+    assert stages[0] == "Narrowed" and worst_violation(X, y, path, mean=expit) < 1.2e-5
+    assert not (path.coef[:, 0] * path.coef[:, -1]).any()  # a column and its copy
+
+
+@pytest.mark.parametrize(("p", "noise"), [(24, 1.0), (24, 1e-3), (800, 10.0)])
+def test_an_accelerator_takes_the_strengths_side_by_side(stages, monkeypatch, p, noise):
+    monkeypatch.setattr(precision, "accelerated", lambda: True)
+    X, y, _ = correlated(40, p, noise)
+    path = rj.path(X, y, np.geomspace(1, 1e-7 if noise < 1 else 0.01, 16), max_steps=5000)
+    assert stages[0] == "Sprint" and ("Newton" in stages) == (noise < 1)
+    assert worst_violation(X, y, path) < 1.01e-4
+
+
+@pytest.mark.parametrize("n", [80, 12])
+def test_tikhonov_matches_the_normal_equations_over_its_default_grid(n):
+    X, y, _ = correlated(n, 24, 1.0)
+    matrix = 1e3 * np.diff(np.eye(24), 2, axis=0)
+    path = rj.path(X, y, penalty=rj.penalties.Tikhonov(matrix))
+    for fit in (path[0], path[50], path[99]):
+        stacked = np.vstack([X, np.sqrt(n * float(fit.lam)) * matrix])
+        expected = np.linalg.lstsq(stacked, np.append(y - y.mean(), np.zeros(22)))[0]
+        np.testing.assert_allclose(fit.coef, expected, atol=1e-8)
+    # The grid runs from the two straight lines that the penalty leaves free to nearly every parameter.
+    assert float(path.df[0]) == pytest.approx(2, abs=0.05) and path.df[-1] > 0.95 * min(n - 1, 24)
+
+
+def test_new_groups_and_parameters_compile_nothing(caplog):
+    X, y, _ = correlated(80, 24, 1.0)
+    rj.fit(X, y, 0.1, penalty=rj.penalties.SparseGroupLasso(np.arange(24) // 3, 0.5))
+    with jax.log_compiles():
+        rj.fit(X, y, 0.2, penalty=rj.penalties.SparseGroupLasso(np.arange(24) % 5, 0.3))
+    assert "Compiling" not in caplog.text
