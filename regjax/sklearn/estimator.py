@@ -17,6 +17,8 @@ from regjax.fitting.results import Fit
 from regjax.selection.cross_validation import cross_validate
 from regjax.sklearn.parameters import Parameters
 
+_FINAL_TOL = 1e-9
+"""scikit-learn asks that weights and repeated rows predict alike to seven digits, which a path is not solved to."""
 _SCORES = {
     "accuracy": "misclassification",
     "neg_log_loss": "deviance",
@@ -38,18 +40,20 @@ class Estimator(Parameters, abc.ABC):
     def _read_target(self, y: Any, weights: Any) -> tuple[Any, dict[str, Any]]:
         """The target for the functions, and the keywords that depend on it."""
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Any, Any, Any]:
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any, least_rows: int = 1) -> tuple[Any, Any, Any]:
         """X, y and the keywords for one of the functions."""
         self.__dict__.pop("result_", None)  # if this fit fails, the last one must not answer for it
-        X, y = validate_data(self, self._matrix(X), y, skip_check_array=True)
+        X, y = validate_data(self, self._matrix(X, least_rows), y, skip_check_array=True)
         y, keywords = self._read_target(y, None if sample_weight is None else np.asarray(sample_weight))
         return X, y, self._keywords() | keywords | {"offset": offset}
 
-    def _matrix(self, X: Any) -> Any:
+    def _matrix(self, X: Any, least_rows: int = 1) -> Any:
         """Frames keep their categories, and X on a device or in a file stays there. The functions check the values."""
         if is_frame(X) or (isinstance(X, jax.Array | np.memmap) and X.ndim == 2):
             return X
-        return check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=self)
+        return check_array(
+            X, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=least_rows, estimator=self
+        )
 
     def _keep(self, result: Fit) -> Self:
         self.result_ = result.holding(None)  # searches and ensembles keep many estimators, so none may keep X
@@ -101,12 +105,14 @@ class CrossValidated(Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
         """Cross-validates the grid, and keeps the model on all the rows at the strength that `rule` chooses."""
-        X, y, keywords = self._read(X, y, sample_weight, offset)
+        X, y, keywords = self._read(X, y, sample_weight, offset, least_rows=2)
         score = _SCORES.get(self.scoring, self.scoring) if isinstance(self.scoring, str) else self.scoring
         curve = cross_validate(X, y, self.lams, self._folds(), score=score, groups=groups, key=self._key(), **keywords)
         curve.path.holding(None)
         best = curve.best(self.rule)
         self.cv_, self.lams_, self.lam_ = curve, np.array(curve.lams), float(best.lam)
+        if not best.loss.quadratic and self.tol is None and self.solver is None and self.max_steps is None:
+            best = fit(X, y, self.lam_, tol=_FINAL_TOL, init=best, **keywords)
         return self._keep(best)
 
     def _folds(self) -> Any:

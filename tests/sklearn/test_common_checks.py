@@ -13,8 +13,8 @@ UNFITTED = ("tag_types", "tags_renamed", "repr", "init", "mixin", "unfitted", "d
 OWN = {
     Regressor: ("check_",),
     Classifier: (*UNFITTED, "classifiers_train", "one_label", "regression_target", "supervised_y"),
-    RegressorCV: (*UNFITTED, "equivalence_on_dense", "overwrite_params", "returns_self"),
-    ClassifierCV: (*UNFITTED, "regression_target"),
+    RegressorCV: (*UNFITTED, "1sample", "overwrite_params", "returns_self"),
+    ClassifierCV: (*UNFITTED, "regression_target", "1sample", "equivalence_on_dense"),
 }
 
 
