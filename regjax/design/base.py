@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from regjax.design.products import cross_products, weighted_gram
+from regjax.design.products import cross_products, thin_product, weighted_gram
 from regjax.node import Node
 from regjax.precision import matmul
 
@@ -97,10 +97,11 @@ class Block(Design):
         return self.values.shape[1], self.values.shape[0]
 
     def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "n ..."]:
-        return matmul(coef.T, self.values).T
+        return thin_product(coef, self.values)
 
     def transposed_times(self, values: Float[Array, "n ..."]) -> Float[Array, "p ..."]:
-        return matmul(self.values, values)
+        tall = values.ndim > 1 and self.shape[0] > 4 * self.shape[1]
+        return thin_product(values, self.values.T) if tall else matmul(self.values, values)
 
     def take(self, index: Int[Array, "k"] | None = None) -> "Block":
         return self if index is None else Block.of(self, index)

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from regjax.design.base import Design
-from regjax.design.products import gram_by_rows
+from regjax.design.products import gram_by_rows, thin_product
 from regjax.precision import matmul
 
 
@@ -21,7 +21,7 @@ class Dense(Design):
         return matmul(self.values, coef)
 
     def transposed_times(self, values: Float[Array, "n ..."]) -> Float[Array, "p ..."]:
-        return matmul(values.T, self.values).T
+        return thin_product(values, self.values)
 
     def columns(self, index: Int[Array, "k"] | None = None) -> Float[Array, "k n"]:
         return (self.values if index is None else self.values[:, index]).T

@@ -1,4 +1,4 @@
-"""Weighted Gram matrices, built a chunk of rows at a time."""
+"""Dense products in the forms that XLA runs fastest. Gram matrices are built a chunk of rows at a time."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -17,6 +17,13 @@ if TYPE_CHECKING:
 CHUNK = 1024
 ACCELERATED_CHUNK = 2**15
 PANEL = 128
+
+
+def thin_product(vectors: Float[Array, "m ..."], matrix: Float[Array, "m k"]) -> Float[Array, "k ..."]:
+    """matrixᵀ·vectors. Without the barriers XLA folds the transposes into a product that is three times slower."""
+    if vectors.ndim == 1:
+        return matmul(vectors, matrix)
+    return lax.optimization_barrier(matmul(lax.optimization_barrier(vectors.T), matrix)).T
 
 
 def weighted_gram(columns: Float[Array, "k n"], weights: Float[Array, "n"]) -> Float[Array, "k k"]:

@@ -1,16 +1,12 @@
-"""A view of X for coefficients that are known to be zero outside a few columns."""
+"""Views of X whose product with coefficients costs less, from what is known of those coefficients."""
 
 from jaxtyping import Array, Float, Int
 
 from regjax.design.base import Design
 
 
-class Supported(Design):
-    """`whole`, whose product with such coefficients reads only a copy of the columns in `index`."""
-
+class _View(Design):
     whole: Design
-    part: Design
-    index: Int[Array, "k"]
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -20,17 +16,37 @@ class Supported(Design):
     def sparse(self) -> bool:
         return self.whole.sparse
 
-    def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "n ..."]:
-        return self.part.times(coef[self.index])
-
     def transposed_times(self, values: Float[Array, "n ..."]) -> Float[Array, "p ..."]:
         return self.whole.transposed_times(values)
 
     def columns(self, index: Int[Array, "k"] | None = None) -> Float[Array, "k n"]:
         return self.whole.columns(index)
 
-    def rows(self, index: Int[Array, "m"]) -> "Supported":
-        return Supported(self.whole.rows(index), self.part.rows(index), self.index)
+    def rows(self, index: Int[Array, "m"]) -> Design:
+        return self.whole.rows(index)
+
+    def take(self, index: Int[Array, "k"] | None = None) -> Design:
+        return self.whole.take(index)
 
     def gram(self, weights: Float[Array, "n"], index: Int[Array, "k"] | None = None) -> Float[Array, "k k"]:
         return self.whole.gram(weights, index)
+
+
+class Supported(_View):
+    """`whole`, for coefficients that are zero outside `index`. It reads only `part`, a copy of those columns."""
+
+    part: Design
+    index: Int[Array, "k"]
+
+    def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "n ..."]:
+        return self.part.times(coef[self.index])
+
+
+class Evaluated(_View):
+    """`whole`, with its `product` at one `point`. XLA merges repeats of a dense product, but not of a sparse one."""
+
+    point: Float[Array, "p ..."]
+    product: Float[Array, "n ..."]
+
+    def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "n ..."]:
+        return self.product if coef is self.point else self.whole.times(coef)

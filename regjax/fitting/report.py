@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 
 from regjax.alerts import ConvergenceWarning, NotUniqueWarning, warn
 from regjax.design.entries import LANES
-from regjax.design.supported import Supported
+from regjax.design.supported import Evaluated, Supported
 from regjax.fitting.freedom import from_spectrum, from_support
 from regjax.fitting.model import Model
 from regjax.fitting.packing import Packed
@@ -110,7 +110,10 @@ def in_batches(function: Callable[..., Any], width: int, *arrays: Any, least: in
 
 def _certify_all(problem: Problem, lams: Float[Array, "L"], trail: Trail, free: int, free_at_zero: int) -> Certificate:
     def one(x: Point, lam: Scalar, optimal: Array, free: int = free) -> Certificate:
-        return certify(problem.risk, problem.regulariser, problem.gauge, x, lam, optimal, free)
+        risk = problem.risk
+        if isinstance(risk, RowRisk) and risk.design.sparse:
+            risk = dataclasses.replace(risk, design=Evaluated(risk.design, x, risk.design.times(x)))
+        return certify(risk, problem.regulariser, problem.gauge, x, lam, optimal, free)
 
     def redo(state: tuple[Certificate, Array]) -> tuple[Certificate, Array]:
         i = jnp.argmax(state[1])
