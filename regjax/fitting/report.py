@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 from regjax.alerts import ConvergenceWarning, NotUniqueWarning, warn
 from regjax.design.entries import LANES
 from regjax.design.supported import Evaluated, Supported
-from regjax.fitting.freedom import from_spectrum, from_support
+from regjax.fitting.freedom import known_degrees
 from regjax.fitting.model import Model
 from regjax.fitting.packing import Packed
 from regjax.fitting.results import Estimates
@@ -57,7 +57,7 @@ def conclude(
         problem = dataclasses.replace(problem, risk=dataclasses.replace(risk, design=design))
     support = _largest_support(sample, model)
     certificates = _certify_all(*lax.stop_gradient((problem, lams, trail)), model.free, support if zeros else 0)
-    df = _each(lambda x, lam: _degrees_of_freedom(problem, model, spectrum, x, lam), points, lams)
+    df = _each(lambda x, lam: known_degrees(problem, model, spectrum, x, lam), points, lams)
     objective, loss = certificates.objective, certificates.loss
     if traced:
         points = differentiable(sample, model, setup, lams, points)
@@ -157,15 +157,6 @@ def _null_value(problem: Problem, model: Model, setup: Setup) -> Scalar:
     eta = jnp.zeros((len(risk.y), *problem.start.shape[1:])) if risk.offset is None else risk.offset
     fitted = model.intercept and not model.loss.shift_invariant
     return risk.total(eta + fit_intercept(risk, eta)[None] if fitted else eta)
-
-
-def _degrees_of_freedom(problem: Problem, model: Model, spectrum: Spectrum | None, x: Point, lam: Scalar) -> Scalar:
-    """The effective number of parameters besides the intercept, where it comes at no cost, and otherwise NaN."""
-    if spectrum is not None and from_spectrum(model, spectrum):
-        return (jnp.sum(spectrum.shrinkage(lam)) - (model.intercept and not model.loss.shift_invariant)) * x[0].size
-    if from_support(model):
-        return jnp.sum(((x != 0) & problem.regulariser.interior(x))[1:], dtype=jnp.int32).astype(x.dtype)
-    return jnp.full((), jnp.nan, x.dtype)
 
 
 def warn_unconverged(lams: Any, converged: Any, separated: Any = False, where: str = "") -> None:

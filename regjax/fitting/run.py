@@ -97,7 +97,8 @@ def _require_room(task: Task, lams: Any) -> None:
     """Refuses a job whose largest arrays do not fit: the points, the results, and any factorisation of the rows."""
     X, length = task.sample.X, LENGTH if lams is None else len(lams)
     (n, p), outputs = X.shape, math.prod(task.model.loss.outputs(task.sample.y))
-    numbers = outputs * (p * length * (1 if task.model.screens and 4 * n <= p else 2) + VECTORS * (n + p))
+    rows = 0 if uses_gram(task, lams) else n
+    numbers = outputs * (p * length * (1 if task.model.screens and 4 * n <= p else 2) + VECTORS * (rows + p))
     if X.factorised and p > min(n, MAX_WHOLE) and (task.model.penalty.smooth or has_zero(lams)):
         numbers += 4 * n * p + 4 * min(n, p) ** 2
     job = f"fitting {n:,} rows and {p:,} columns at {length:,} strength{'s' * (length > 1)}"
