@@ -22,6 +22,8 @@ class Gauge(Node):
     """The loss's mean second derivative."""
     noise: Scalar
     """The size of the terms that cancel in a gradient, apart from the coefficients' own."""
+    grain: float = dataclasses.field(default=0.0, metadata={"static": True})
+    """The Hessian's error relative to its diagonal, if it is computed in a narrower dtype."""
 
     @property
     def diagonal(self) -> Point:

@@ -94,7 +94,7 @@ class Narrowed(Solver):
 
     def finished(self, problem: Problem, x: Point, state: NarrowedState, tol: ScalarLike) -> tuple[Array, Array]:
         optimal, stop = self.inner.finished(_seen(problem, state), x, state.inner, tol)
-        return optimal & stop, stop | ((state.steps >= 40) & self.curved)
+        return optimal & stop, stop | (((state.steps >= 40) | (problem.lam == 0)) & self.curved)
 
     def step(self, problem: Problem, x: Point, state: NarrowedState) -> tuple[Point, NarrowedState]:
         risk, gauge = problem.risk, problem.gauge
@@ -124,5 +124,5 @@ def _seen(problem: Problem, state: NarrowedState) -> Problem:
     risk, gauge = problem.risk, problem.gauge
     assert isinstance(risk, RowRisk)
     risk = _Anchored(state.design, risk.loss, risk.y, risk.weights, risk.offset, state.anchor)
-    gauge = dataclasses.replace(gauge, noise=gauge.noise + state.drift / epsilon())
+    gauge = dataclasses.replace(gauge, noise=gauge.noise + state.drift / epsilon(), grain=4e-6)
     return dataclasses.replace(problem, risk=risk, gauge=gauge)

@@ -64,7 +64,7 @@ class Newton(Solver):
 
         def rebuild() -> Tableau:
             hessian = penalty.bent(problem.risk.hessian(x), x, lam)
-            tableau = Tableau.of(hessian, ridge.ravel(), epsilon() * gauge.diagonal.ravel())
+            tableau = Tableau.of(hessian, ridge.ravel(), epsilon() * gauge.diagonal.ravel(), gauge.grain)
             return tableau.with_on(((x != 0) & penalty.interior(x)).ravel())
 
         fresh = state.wear >= 1
