@@ -136,7 +136,7 @@ class _Result(eqx.Module):
     @property
     def classes(self) -> tuple[Any, ...] | None:
         """A classifier's labels, in the order of its outputs. With a single output, probabilities are of the second."""
-        return (self.schema.classes or tuple(range(*self._outputs or (2,)))) if self.loss.classifies else None
+        return (self.output_names or self.schema.classes or (0, 1)) if self.loss.classifies else None
 
     @property
     def output_names(self) -> tuple[Any, ...] | None:
@@ -150,8 +150,8 @@ class _Result(eqx.Module):
     @property
     def nonzero(self) -> Int[Array, "..."]:
         """How many columns are kept."""
-        kept = self.coef != 0
-        return kept.reshape(*kept.shape[: self.objective.ndim + 1], -1).any(axis=-1).sum(axis=-1)
+        kept = (self.coef if is_traced(self.coef) else np.asarray(self.coef)) != 0  # XLA would widen the mask to sum it
+        return jnp.asarray(kept.reshape(*kept.shape[: self.objective.ndim + 1], -1).any(axis=-1).sum(axis=-1))
 
     @at_any_scale
     def predict(self, X: Any, offset: ArrayLike | None = None, kind: Literal["mean", "link", "class"] = "mean") -> Any:

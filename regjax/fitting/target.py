@@ -20,12 +20,12 @@ def read_target(y: Any, n: int, loss: Loss, classes: Labels | None = None) -> tu
     """
     if isinstance(loss, Cox):
         y = _outcomes(y, n)
-    elif _is_table(y) and (not loss.classifies or isinstance(loss, Multinomial)):
-        y, classes = _by_name(y, classes)
     elif isinstance(loss, Multinomial):
-        y, classes = _indicators(y if is_traced(y) else as_labels(y), classes or loss.classes)
+        y, classes = _proportions(y, n, classes or loss.classes)
+    elif _is_table(y) and not loss.classifies:
+        y, classes = _by_name(y, classes)
     elif loss.classifies:
-        y, classes = _binary(y if is_traced(y) else as_labels(y), classes)
+        y, classes = _binary(as_floats("y", y) if is_traced(y) else as_labels(y), classes)
     y = _by_row("y", y, n)
     if y.ndim == 2 and y.shape[1] == 1 and not loss.outputs(y):
         y = y[:, 0]
@@ -33,12 +33,6 @@ def read_target(y: Any, n: int, loss: Loss, classes: Labels | None = None) -> tu
         several = ", or a row of targets" if loss.outputs(np.zeros((n, 2))) else ""
         raise ValueError(f"y must be one value per row{several}, but has shape {y.shape}")
     require("y", y, loss.accepts(y), loss.rule)
-    if isinstance(loss, Multinomial):
-        count = len(loss.classes) if isinstance(loss.classes, tuple) else loss.classes
-        if y.ndim != 2 or y.shape[1] != (count or y.shape[1]):
-            raise ValueError(f"y must have a column for each of the {count or 'K'} classes, but has shape {y.shape}")
-        classes = classes or (loss.classes if isinstance(loss.classes, tuple) else None)
-        y = y / y.sum(axis=1, keepdims=True)  # proportions that were rounded would tilt the loss's flat direction
     return y, classes
 
 
@@ -76,10 +70,8 @@ def _with_shape(name: str, values: Any, shape: tuple[int, ...]) -> Any:
 
 def _is_table(y: Any) -> bool:
     """Whether y has several columns."""
-    return np.ndim(y) > 1 and np.shape(y)[1:] != (1,) if hasattr(y, "shape") else _is_nested(y)
-
-
-def _is_nested(y: Any) -> bool:
+    if hasattr(y, "shape"):
+        return len(y.shape) > 1 and y.shape[1:] != (1,)
     return isinstance(y, list | tuple) and len(y) > 0 and np.size(y[0]) > 1
 
 
@@ -131,6 +123,21 @@ def _binary(y: Any, classes: Labels | None) -> tuple[Any, Labels | None]:
             raise ValueError(f"y must have two classes, but has {len(classes)}: {_listed(classes)}{advice}")
     matches = _matches(y, classes)
     return jnp.where(matches.any(axis=-1), matches[..., 1], jnp.nan) if is_traced(y) else matches[..., 1], classes
+
+
+def _proportions(y: Any, n: int, classes: Labels | int | None) -> tuple[Any, Labels]:
+    """A column for each class, from labels or from a table that has them already."""
+    if not _is_table(y):
+        return _indicators(as_floats("y", y) if is_traced(y) else as_labels(y), classes)
+    labels, count = (classes, len(classes)) if isinstance(classes, tuple) else (None, classes)
+    y, names = _by_name(y, None if labels == tuple(range(count or 0)) else labels)
+    y = _by_row("y", y, n)
+    if y.shape != (n, count or y.shape[1]):
+        raise ValueError(f"y must have a column for each of the {count or 'K'} classes, but has shape {y.shape}")
+    total = y.sum(axis=1, keepdims=True)
+    # Proportions that were rounded would tilt the direction in which the loss is flat. Others are left to be refused.
+    xp = jnp if is_traced(y) else np
+    return y / xp.where(abs(total - 1) <= 1e-5, total, 1), labels or names or tuple(range(y.shape[1]))
 
 
 def _indicators(y: Any, classes: Labels | int | None) -> tuple[Any, Labels]:

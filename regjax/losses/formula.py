@@ -6,6 +6,7 @@ of a global that has changed. Two formulas share compiled code exactly when they
 
 import dataclasses
 import functools
+import pickle
 from collections.abc import Callable
 from typing import Any
 
@@ -31,16 +32,18 @@ class Program:
     retrace: Callable[[], "Formula"] = dataclasses.field(compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A jaxpr cannot be pickled, so the function is, and is traced again."""
-        return _traced_again, (self.retrace, str(self.text), self.recognised)
+        """A jaxpr cannot be pickled, so the function is, in a way that takes lambdas too, and is traced again."""
+        import cloudpickle
+
+        return _traced_again, (cloudpickle.dumps(self.retrace), len(self.jaxpr.invars), self.recognised)
 
     def __deepcopy__(self, memo: Any) -> "Program":
         return self
 
 
-def _traced_again(retrace: Callable[[], "Formula"], text: str, recognised: bool) -> Program:
-    program = retrace().program
-    if isinstance(program.text, str) and len(program.text.split()) != len(text.split()):
+def _traced_again(retrace: bytes, inputs: int, recognised: bool) -> Program:
+    program = pickle.loads(retrace)().program
+    if len(program.jaxpr.invars) != inputs:
         raise ValueError(f"{program.function!r} is no longer the function that this loss was made from")
     return dataclasses.replace(program, recognised=recognised)
 

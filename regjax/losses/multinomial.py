@@ -91,4 +91,6 @@ def _log_sum_exp(eta: Float[Array, "K n"]) -> Rows:
 @_log_sum_exp.defjvp
 def _softmax_rule(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Rows, Rows]:
     terms = _exponentials(*primals)[0]
-    return _log_sum_exp(*primals), jnp.sum(tangents[0] * (terms * (1 / _added(terms))), axis=0)
+    # The barrier stops XLA from computing the exponentials again for each use.
+    shares = lax.optimization_barrier(terms * (1 / _added(terms)))
+    return _log_sum_exp(*primals), jnp.sum(tangents[0] * shares, axis=0)

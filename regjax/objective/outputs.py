@@ -1,5 +1,8 @@
 """Several outputs: their Hessian, and one answer where a loss is blind to a shift of them all."""
 
+from collections.abc import Callable
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -11,6 +14,11 @@ from regjax.design import Design
 def for_each_output(gram: Float[Array, "k k"], outputs: int) -> Float[Array, "m m"]:
     """The Hessian of outputs that do not interact, and each have this one."""
     return jnp.kron(gram, jnp.eye(outputs, dtype=gram.dtype))
+
+
+def curvature_by_row(curve: Callable[[Array], Array], eta: Float[Array, "n K"]) -> Float[Array, "K K n"]:
+    """Each row's Hessian in its outputs, from the product with the Hessian of a sum over rows."""
+    return jax.vmap(lambda unit: curve(jnp.broadcast_to(unit, eta.shape)).T)(jnp.eye(eta.shape[1], dtype=eta.dtype))
 
 
 def joint_hessian(design: Design, curvature: Float[Array, "K K n"], contrasts: bool) -> Float[Array, "m m"]:

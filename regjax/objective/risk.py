@@ -11,8 +11,8 @@ from jaxtyping import Array, Float, Int
 from regjax.design import Design
 from regjax.losses import Loss
 from regjax.node import Node
-from regjax.objective.outputs import for_each_output, joint_hessian
-from regjax.precision import matmul
+from regjax.objective.outputs import curvature_by_row, for_each_output, joint_hessian
+from regjax.precision import epsilon, matmul
 
 Point = Float[Array, "1+p ..."]
 """The parameters in working units: the intercept, then one coefficient per column."""
@@ -40,6 +40,10 @@ class Risk(Node):
         """The risk over some columns, with the others at zero, laid out for many evaluations."""
 
     @abc.abstractmethod
+    def intercepts_step(self, x: Float[Array, "1+p K"]) -> Float[Array, "K"]:
+        """Newton's step on the intercepts of several outputs alone."""
+
+    @abc.abstractmethod
     def dual(self, x: Point, step: Point) -> tuple[Point, Callable[[Array], Scalar]]:
         """A dual point: the loss's slopes at x, moved to first order by `step`, which may be the intercept's alone.
 
@@ -62,10 +66,13 @@ class RowRisk(Risk):
         return eta if self.offset is None else eta + self.offset
 
     def total(self, eta: Float[Array, "n ..."]) -> Scalar:
-        if self.loss.by_row and not self.loss.quadratic:
-            # A row of weight zero may be far out, where the loss overflows, and 0·∞ is NaN.
-            eta += lax.stop_gradient(jnp.where(self.weights > 0, 0, (jnp.clip(eta, -60, 60) - eta).T).T)
-        return self.loss.total(self.y, eta, self.weights)
+        return self.loss.total(self.y, self._tamed(eta), self.weights)
+
+    def _tamed(self, eta: Float[Array, "n ..."]) -> Float[Array, "n ..."]:
+        """A row of weight zero may be far out, where the loss overflows, and 0·∞ is NaN."""
+        if self.loss.quadratic or not self.loss.by_row:
+            return eta
+        return eta + lax.stop_gradient(jnp.where(self.weights > 0, 0, (jnp.clip(eta, -60, 60) - eta).T).T)
 
     def value(self, x: Point) -> Scalar:
         return self.total(self.predictor(x))
@@ -101,9 +108,8 @@ class RowRisk(Risk):
             return self.design.gram(curve(jnp.ones_like(eta)), index)
         if self.loss.quadratic:
             return for_each_output(self.design.gram(self.weights, index), x.shape[1])
-        units = jnp.eye(x[0].size, dtype=x.dtype)
         if self.loss.by_row:
-            curvature = jax.vmap(lambda unit: curve(jnp.broadcast_to(unit, eta.shape)).T)(units)
+            curvature = curvature_by_row(curve, eta)
             return joint_hessian(
                 self.design if index is None else self.design.take(index), curvature, self.loss.contrasts
             )
@@ -111,6 +117,7 @@ class RowRisk(Risk):
         if x.ndim == 1:
             known = self.loss.hessian(self.y, eta, self.weights, columns)
             return matmul(jax.vmap(curve)(columns), columns.T) if known is None else known
+        units = jnp.eye(x.shape[1], dtype=x.dtype)
         curved = jax.vmap(lambda column: jax.vmap(lambda unit: curve(jnp.outer(column, unit)))(units))(columns)
         return matmul(columns, curved).reshape(len(columns) * len(units), -1)
 
@@ -123,20 +130,33 @@ class RowRisk(Risk):
         offset = None if self.offset is None else self.offset[index]
         return RowRisk(self.design.rows(index), self.loss, self.y[index], weights, offset)
 
+    def intercepts_step(self, x: Float[Array, "1+p K"]) -> Float[Array, "K"]:
+        eta = self.predictor(x)
+        slope, curve = self.slopes(eta)
+        if self.loss.quadratic:
+            return -slope.sum(axis=0)
+        hessian = curvature_by_row(curve, eta).sum(axis=-1)
+        if self.loss.contrasts:  # the slope has no part along the flat direction, so any curvature there will do
+            hessian += jnp.trace(hessian) / hessian.size
+        nudge = epsilon() * jnp.diag(hessian) + jnp.finfo(x.dtype).tiny ** 0.5
+        return -jnp.linalg.solve(hessian + jnp.diag(nudge), slope.sum(axis=0))
+
     def dual(self, x: Point, step: Point) -> tuple[Point, Callable[[Array], Scalar]]:
         eta = self.predictor(x)
-        if len(step) == 1:  # the intercept alone, which needs no pass over X
+        if self.loss.slack(self.y, eta, eta) is None:  # there will be no gap, so no pass over X is worth making
+            return jnp.zeros_like(x), lambda shrink: jnp.full((), jnp.nan, x.dtype)
+        if len(step) == 1 and x.ndim == 1:  # the intercept alone, which needs no pass over X
             slope, bend = self.slope_and_bend(x)
             slope += bend * step[0]
         else:
             slope, curve = self.slopes(eta)
-            slope += curve(self.design.times(step))
+            slope += curve(jnp.broadcast_to(step, eta.shape) if len(step) == 1 else self.design.times(step))
+            slope = lax.optimization_barrier(slope)
 
         def slack(shrink: Array) -> Scalar:
             rate = (shrink * slope.T * jnp.where(self.weights > 0, 1 / self.weights, 0)).T
-            # A row of weight zero may be far out, where its slack overflows.
-            if (rows := self.loss.slack(self.y, eta, rate)) is None:
-                return jnp.full((), jnp.nan, x.dtype)
+            rows = self.loss.slack(self.y, self._tamed(eta), rate)
+            assert rows is not None
             return matmul(jnp.where(self.weights > 0, rows, 0), self.weights)
 
         return self.design.transposed_times(slope), slack
@@ -175,6 +195,9 @@ class GramRisk(Risk):
             return self
         flat = jnp.arange(len(self.gram)).reshape(len(self.linear), -1)[index].ravel()
         return GramRisk(self.gram[flat][:, flat], self.linear[index], self.constant)
+
+    def intercepts_step(self, x: Float[Array, "1+p K"]) -> Float[Array, "K"]:
+        return -self.value_and_grad(x)[1][0]  # of the squared loss, whose intercepts have a curvature of 1
 
     def dual(self, x: Point, step: Point) -> tuple[Point, Callable[[Array], Scalar]]:
         value, gradient = self.value_and_grad(x)
