@@ -36,7 +36,7 @@ def certify(
     A dual point must be orthogonal to every unpenalised column. One Newton step on those columns makes it so, and
     shrinking it towards zero then satisfies the penalised ones.
     """
-    unpenalised = ~regulariser.penalised | (lam == 0)
+    unpenalised = regulariser.free(x, lam)
     loose = unpenalised & regulariser.interior(x)
     if free == 1 and x.ndim == 1:
         loose = (jnp.arange(len(x)) == 0) & loose[0]

@@ -23,7 +23,7 @@ class Gauge(Node):
     noise: Scalar
     """The size of the terms that cancel in a gradient, apart from the coefficients' own."""
     grain: float = dataclasses.field(default=0.0, metadata={"static": True})
-    """The Hessian's error relative to its diagonal, if it is computed in a narrower dtype."""
+    """The share of lam under which a violation may be the rounding of a narrower dtype."""
 
     @property
     def diagonal(self) -> Point:

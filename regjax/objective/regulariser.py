@@ -58,6 +58,10 @@ class Regulariser(Node):
         """How near each coordinate at zero is to entering. No rate counts as under `least`."""
         raise NotImplementedError
 
+    def free(self, x: Point, lam: Scalar) -> Mask:
+        """The coordinates that can grow from x at no price."""
+        return ~self.penalised | (lam == 0)
+
     def rounding(self, x: Point, lam: Scalar) -> ArrayLike:
         """The rounding error of `pull`, where that is a sum of terms which cancel."""
         return 0.0
@@ -151,6 +155,9 @@ class Folded(Kinked):
 
     def smooth(self, x: Point, lam: Scalar) -> Scalar:
         return -jnp.sum(self.penalty.relief(jnp.sign(x) * x, lam * self.l1))
+
+    def free(self, x: Point, lam: Scalar) -> Mask:
+        return jnp.abs(x) >= self.penalty.gamma * lam * self.l1
 
 
 class Smooth(Kinked):

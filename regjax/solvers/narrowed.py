@@ -124,5 +124,5 @@ def _seen(problem: Problem, state: NarrowedState) -> Problem:
     risk, gauge = problem.risk, problem.gauge
     assert isinstance(risk, RowRisk)
     risk = _Anchored(state.design, risk.loss, risk.y, risk.weights, risk.offset, state.anchor)
-    gauge = dataclasses.replace(gauge, noise=gauge.noise + state.drift / epsilon(), grain=4e-6)
+    gauge = dataclasses.replace(gauge, noise=gauge.noise + state.drift / epsilon(), grain=LEAST_TOL / 5)
     return dataclasses.replace(problem, risk=risk, gauge=gauge)

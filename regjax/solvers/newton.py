@@ -64,7 +64,7 @@ class Newton(Solver):
 
         def rebuild() -> Tableau:
             hessian = penalty.bent(problem.risk.hessian(x), x, lam)
-            tableau = Tableau.of(hessian, ridge.ravel(), epsilon() * gauge.diagonal.ravel(), gauge.grain)
+            tableau = Tableau.of(hessian, ridge.ravel(), epsilon() * gauge.diagonal.ravel())
             return tableau.with_on(((x != 0) & penalty.interior(x)).ravel())
 
         fresh = state.wear >= 1
@@ -72,7 +72,9 @@ class Newton(Solver):
         gradient = state.gradient + penalty.pull(x, lam)
         # Rounding must not bring on a copy of a column that is already on.
         violation = jnp.max(jnp.abs(penalty.descent(x, gradient, lam)))
-        margin = jnp.maximum(0.5 * floor, jnp.minimum(1e-7 * lam * penalty.l1, 1e-3 * violation))
+        margin = jnp.maximum(
+            0.5 * floor + gauge.grain * lam * penalty.l1, jnp.minimum(1e-7 * lam * penalty.l1, 1e-3 * violation)
+        )
         kinks = Elastic(penalty.lower, penalty.upper, penalty.l1, penalty.l2)
         flat = jax.tree.map(jnp.ravel, (kinks, x, gradient, margin))
         tableau, target, expected, used = pivot_to_optimum(tableau, lam, state.rounds, *flat)

@@ -31,26 +31,16 @@ class Tableau(NamedTuple):
     pending: Int[Array, ""]
     on: Bool[Array, "k"]
     unit: Vector
-    grain: Float[Array, ""]
-    """A scaled curvature under this is the Hessian's own error."""
 
     @classmethod
-    def of(cls, hessian: Float[Array, "k k"], ridge: Vector, least: Vector, grain: float = 0) -> "Tableau":
+    def of(cls, hessian: Float[Array, "k k"], ridge: Vector, least: Vector) -> "Tableau":
         """The tableau of hessian + diag(ridge) with nothing on. No diagonal entry is taken as under `least`."""
         size = len(hessian)
         diagonal = jnp.maximum(jnp.diag(hessian) + ridge, least)
         unit = lax.rsqrt(diagonal)
         base = jnp.where(jnp.eye(size, dtype=bool), 1, hessian * unit * unit[:, None])
         waiting = jnp.zeros((min(BATCH, size) + 2, size), hessian.dtype)
-        return cls(
-            base,
-            waiting,
-            waiting,
-            jnp.zeros((), jnp.int32),
-            jnp.zeros(size, bool),
-            unit,
-            jnp.asarray(grain, unit.dtype),
-        )
+        return cls(base, waiting, waiting, jnp.zeros((), jnp.int32), jnp.zeros(size, bool), unit)
 
     @property
     def full(self) -> Bool[Array, ""]:
@@ -99,9 +89,7 @@ class Tableau(NamedTuple):
         row = self.base[j] + self.left[:, j] @ self.right
         # A column that depends on the others has no curvature left. With a trace of it, the next step is long,
         # and ends where another variable reaches zero.
-        pivot = jnp.where(
-            leaving, jnp.minimum(row[j] - 2, -epsilon()), jnp.maximum(row[j] * (row[j] > self.grain), epsilon() ** 0.7)
-        )
+        pivot = jnp.where(leaving, jnp.minimum(row[j] - 2, -epsilon()), jnp.maximum(row[j], epsilon() ** 0.7))
         wanted = (leaving | (pivot >= least)) & wanted
         change = jnp.where(here, jnp.where(leaving, pivot + 1, pivot - 1), row)
         scale = self.scale
