@@ -38,9 +38,9 @@ def certify(
     """
     unpenalised = regulariser.free(x, lam)
     loose = unpenalised & regulariser.interior(x)
-    if free == 1 and x.ndim == 1:
-        loose = (jnp.arange(len(x)) == 0) & loose[0]
-        step = jnp.where(loose[:1], intercept_step(risk, x), 0)
+    if free == 1:
+        loose = loose.at[1:].set(False)
+        step = jnp.where(loose[:1], intercept_step(risk, x) if x.ndim == 1 else risk.intercepts_step(x), 0)
     else:
         step = free_step(risk, gauge, x, loose, min(free, MAX_FACTORISED))
     separated = runs_away(risk, step)
@@ -80,7 +80,7 @@ def runs_away(risk: Risk, step: Point) -> Bool[Array, ""]:
     if not isinstance(risk, RowRisk) or not risk.loss.can_separate:
         return jnp.zeros((), bool)
     if len(step) == 1:
-        return jnp.abs(step[0]) > 0.5
+        return jnp.any(jnp.abs(step) > 0.5)
     if risk.loss.contrasts:  # a shift of all the outputs moves nothing
         step -= step.mean(axis=1, keepdims=True)
     return jnp.any((jnp.abs(risk.design.times(step)).T > 0.5) & (risk.weights > 0))
