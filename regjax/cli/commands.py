@@ -54,7 +54,7 @@ _MODEL_OPTIONS = [
     click.option(
         "--budget",
         type=click.IntRange(1),
-        help="How many variables each half may choose.  [default: the most at which one is expected by chance]",
+        help="How many variables each half may choose.  [default: from the number of columns]",
     ),
     click.option(
         "--threshold",

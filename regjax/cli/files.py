@@ -68,9 +68,10 @@ def _find_header(path: Path, wanted: Collection[str], encoding: str) -> tuple[in
 
 def _read_text(path: Path, encoding: str, **layout: Any) -> pd.DataFrame:
     as_text = {"header": None, "index_col": False, "dtype": TEXT, "na_filter": False, "skip_blank_lines": False}
+    chunked = len(layout["names"]) < 500  # twice as fast for a tall table, but each chunk has a cost for each column
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            return pd.read_csv(path.absolute(), encoding=encoding, low_memory=False, **as_text, **layout)
+            return pd.read_csv(path.absolute(), encoding=encoding, low_memory=chunked, **as_text, **layout)
     except UnicodeError:
         raise ValueError(
             f"{path.name} is not {encoding} text. Save it as CSV in UTF-8, or name its encoding: "

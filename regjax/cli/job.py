@@ -28,7 +28,7 @@ def run(table: Table, settings: Settings, notes: Notes, inputs: Sequence[Path] =
         except OSError as error:
             notes.tell(f"Compiled code is not kept for the next run: {error}.", about_data=False)
     study = conduct(table, y, settings, notes)
-    record, contents = as_record(study), {}
+    record, contents = as_record(study), dict[str, bytes]()
     if "report" in places:
         from regjax.cli.figures import draw
         from regjax.cli.report import as_page

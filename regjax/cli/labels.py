@@ -70,5 +70,8 @@ def note_labels(X: pd.DataFrame, declared: set[str], notes: Notes) -> None:
         levels = column.cat.categories.tolist()
         if name not in declared:
             notes.tell(f"Column {name!r} is text, so each value has its own coefficient: {listed(levels, 5)}.")
+        counts = column.value_counts(sort=False)
+        if lone := counts.index[counts == 1].tolist():
+            notes.tell(f"In column {name!r}, each of these is in one row only, and may be a slip: {listed(lone, 5)}.")
         if gaps := [level for level in levels if level.lower() in MISSING]:
             notes.tell(f"In column {name!r}, {listed(gaps)} counts as a level. Only an empty cell is missing there.")

@@ -46,12 +46,12 @@ def conduct(table: Table, y: np.ndarray, settings: Settings, notes: Notes) -> St
     if settings.loss == "huber" and settings.delta is None:
         settings.delta = huber_delta(train.y)
         notes.tell(f"Errors beyond {settings.delta:g} count as outliers, by the target's spread. --delta changes that.")
-    model = {"loss": settings.make_loss(), "penalty": settings.make_penalty()}
+    model: dict[str, Any] = {"loss": settings.make_loss(), "penalty": settings.make_penalty()}
     model |= {"weights": train.weights, "offset": train.offset, "key": settings.seed}
     with _warnings_as_notes(notes):
         cv = cross_validate(train.X, train.y, folds=settings.folds, score=settings.score, **model)
         fit = cv.best(settings.rule)
-        stable = _select(train, fit.schema.columns.count, settings, model, notes) if settings.stability else None
+        stable = _select(train, fit.schema.columns, settings, model, notes) if settings.stability else None
     if np.asarray(cv.index(settings.rule)) == np.argmin(np.asarray(cv.lams)):
         notes.tell("The weakest strength tried was chosen, so these data may need no penalty at all.")
     tested = [] if test is None else _test(test, fit, cv.path[0], settings, y)
@@ -68,12 +68,15 @@ def _warnings_as_notes(notes: Notes) -> Iterator[None]:
         notes.tell(message.partition(" Raise max_steps")[0])  # advice that no option can follow
 
 
-def _select(train: Part, columns: int, settings: Settings, model: dict[str, Any], notes: Notes) -> StabilitySelection:
+def _select(
+    train: Part, columns: Columns, settings: Settings, model: dict[str, Any], notes: Notes
+) -> StabilitySelection:
     if model["penalty"].smooth:
         notes.tell("Stability selection used the lasso, since ridge keeps every variable.")
         model = model | {"penalty": Lasso()}
-    # The largest budget under which at most one variable is expected on the list by chance.
-    budget = settings.budget or max(int(np.sqrt((2 * settings.threshold - 1) * columns + 1e-9)), 1)
+    count = train.X.shape[1] if settings.penalty == "group-lasso" else columns.count
+    # The most at which one variable is expected by chance. But under 3, a few real ones split the vote and none wins.
+    budget = settings.budget or max(int(np.sqrt((2 * settings.threshold - 1) * count + 1e-9)), min(count // 2, 3), 1)
     try:
         return stability_selection(train.X, train.y, budget, settings.resamples, settings.threshold, **model)
     except ValueError as error:

@@ -113,10 +113,10 @@ def test_the_test_rows_change_nothing_but_their_own_score():
     assert (record["rows"], record["test"]["rows"]) == (80, 20)
 
 
-def test_stability_selection_lists_the_variable_that_matters_and_expects_at_most_one_by_chance():
-    stable = record_of(X.assign(y=PRICE + X.area), "--resamples", "10")["stability"]
-    assert (stable["selected"], stable["frequency"], stable["budget"]) == (["area"], {"area": 1.0}, 1)
-    assert stable["expected_false"] == 1 / ((2 * 0.75 - 1) * 4)
+def test_stability_selection_lists_the_variables_that_matter_with_its_bound():
+    stable = record_of(X.assign(y=PRICE + X.area + X.age), "--resamples", "10")["stability"]
+    assert (stable["selected"], stable["frequency"], stable["budget"]) == (["area", "age"], {"area": 1, "age": 1}, 2)
+    assert stable["expected_false"] == 2**2 / ((2 * 0.75 - 1) * 4)
 
 
 @pytest.mark.parametrize(

@@ -142,6 +142,7 @@ def test_other_columns_prove_the_decimal_mark_unless_they_disagree(read):
     [
         ("Sales\n\n" + TEXT, "header is row 3"),
         (CLEAN.to_csv(), "Left out the first column"),
+        (TEXT, "in one row only, and may be a slip: 'New Town'"),
         (with_column("year", 2024), "Every row has the same value in 'year'"),
         (with_column("spare", ""), "Left out 'spare', with no values"),
         (TEXT, "'town' is text, so each value has its own coefficient: 'Bern', 'New Town', 'Zürich'"),
