@@ -13,6 +13,10 @@ class _View(Design):
         return self.whole.shape
 
     @property
+    def entries(self) -> int:
+        return self.whole.entries
+
+    @property
     def sparse(self) -> bool:
         return self.whole.sparse
 

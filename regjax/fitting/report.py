@@ -31,6 +31,7 @@ from regjax.solvers.spectral import Spectrum
 from regjax.solvers.walk import Trail
 
 BATCH_ENTRIES = 2**18
+MOST_ENTRIES = 2**22
 
 
 @functools.partial(compiled, static_argnames=("zeros", "traced", "single"))
@@ -121,8 +122,11 @@ def _certify_all(problem: Problem, lams: Float[Array, "L"], trail: Trail, free: 
         return jax.tree.map(lambda leaf, entry: leaf.at[i].set(entry), state[0], new), state[1].at[i].set(False)
 
     rows = 0 if isinstance(problem.risk, GramRisk) else problem.n_rows
-    least = LANES if isinstance(problem.risk, RowRisk) and problem.risk.design.sparse else 20
-    certificates = in_batches(one, free * (rows + problem.start.size), trail.points, lams, trail.optimal, least=least)
+    width, least = free * (rows * problem.start[0].size + problem.start.size), 20
+    if isinstance(problem.risk, RowRisk):  # lanes share a pass over X, but must not outweigh it
+        X = problem.risk.design
+        least = min(max(max(MOST_ENTRIES, X.entries // 32) // width, 1), LANES if X.sparse else least)
+    certificates = in_batches(one, width, trail.points, lams, trail.optimal, least=least)
     if not free_at_zero:
         return certificates
     # At lam = 0 every column is unpenalised, which costs a Hessian. Unlike a cond, a loop skips that under vmap too.
