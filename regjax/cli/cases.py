@@ -1,7 +1,7 @@
 """From a file to the rows that a saved model can predict, with each column read as the model knows it."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,6 +43,10 @@ def read_cases(path: Path, columns: Columns, memory: dict[str, Any], request: Re
     raw, separator = read_cells(path, variables, request.encoding, notes)
     names = Names(raw.columns)
     found = {variable: names.find("the model", variable) for variable in variables}
+    if len(set(found.values())) < len(found):
+        name = Counter(found.values()).most_common(1)[0][0]
+        alike = [variable for variable in variables if found[variable] == name]
+        raise ValueError(f"the model has the columns {listed(alike)}, but the table has only {name!r}")
     offset = None if request.offset is None else names.find("the offset", request.offset)
     keep = names.find_all("--keep", request.keep)
     if twice := {*found.values(), offset, *keep} & {*raw.columns[raw.columns.duplicated()]}:

@@ -84,7 +84,8 @@ def _predicted(fit: Fit, cases: Cases, link: bool) -> pd.DataFrame:
     values = np.asarray(fit.predict(X, offset, "link" if link else "mean")) if len(X) else np.empty(0)
     predictions = pd.DataFrame(values.reshape(len(X), len(headings)), X.index, headings)
     if not (finite := np.isfinite(predictions).all(axis=1)).all():
-        raise ValueError(f"the prediction for row {finite.idxmin()} is not finite. Check that row's values and units")
+        advice = "Check that row's values and units" + ", or pass --link" * (not link)
+        raise ValueError(f"the prediction for row {finite.idxmin()} is not finite. {advice}")
     if fit.classes is not None and not link:
         labels = fit.predict(X, offset, "class").tolist() if len(X) else []
         predictions.insert(0, "predicted_class", pd.Series(labels, X.index, object))

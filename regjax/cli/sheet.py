@@ -81,10 +81,11 @@ class Sheet:
 
     def texts(self, j: int) -> pd.Series:
         """A column as it was written, with "" for an empty cell."""
-        column = self.raw.iloc[:, j].astype(object)
-        if self.raw.dtypes.iloc[j].kind == "O":
-            return column.str.strip()
-        return column.map(lambda number: "" if pd.isna(number) else str(number).removesuffix(".0")).astype(object)
+        column = self.raw.iloc[:, j]
+        if column.dtype.kind == "O":
+            return column.astype(object).str.strip()
+        written = ["" if pd.isna(number) else str(number).removesuffix(".0") for number in column.tolist()]
+        return pd.Series(written, column.index, object)
 
     def numeric(self, j: int) -> Bool[np.ndarray, "2 n"]:
         """Which cells of a column of text are numbers, under each decimal mark."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -42,13 +43,14 @@ def conduct(table: Table, y: np.ndarray, settings: Settings, notes: Notes) -> St
     train, test = Part(table.X, y, table.weights, table.offset, None, np.arange(len(y))), None
     if settings.hold_out is not None:
         split: dict[str, Any] = {"stratify": settings.loss == "multinomial" or None, "key": settings.seed}
-        train, test = hold_out(table.X, y, settings.hold_out, weights=train.weights, offset=train.offset, **split)
+        with _renaming("share", "--hold-out"):
+            train, test = hold_out(table.X, y, settings.hold_out, weights=train.weights, offset=train.offset, **split)
     if settings.loss == "huber" and settings.delta is None:
         settings.delta = huber_delta(train.y)
         notes.tell(f"Errors beyond {settings.delta:g} count as outliers, by the target's spread. --delta changes that.")
     model: dict[str, Any] = {"loss": settings.make_loss(), "penalty": settings.make_penalty()}
     model |= {"weights": train.weights, "offset": train.offset, "key": settings.seed}
-    with _warnings_as_notes(notes):
+    with _warnings_as_notes(notes), _renaming("folds", "--folds"):
         cv = cross_validate(train.X, train.y, folds=settings.folds, score=settings.score, **model)
         fit = cv.best(settings.rule)
         stable = _select(train, fit.schema.columns, settings, model, notes) if settings.stability else None
@@ -56,6 +58,15 @@ def conduct(table: Table, y: np.ndarray, settings: Settings, notes: Notes) -> St
         notes.tell("The weakest strength tried was chosen, so these data may need no penalty at all.")
     tested = [] if test is None else _test(test, fit, cv.path[0], settings, y)
     return Study(table, settings, train, cv, fit, _scales(train, fit.schema.columns), stable, tested)
+
+
+@contextlib.contextmanager
+def _renaming(argument: str, option: str) -> Iterator[None]:
+    """An error that starts with a function's argument names the command's option instead."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(re.sub(rf"^{argument}\b", option, str(error))) from None
 
 
 @contextlib.contextmanager
@@ -77,19 +88,19 @@ def _select(
     count = train.X.shape[1] if settings.penalty == "group-lasso" else columns.count
     # The most at which one variable is expected by chance. But under 3, a few real ones split the vote and none wins.
     budget = settings.budget or max(int(np.sqrt((2 * settings.threshold - 1) * count + 1e-9)), min(count // 2, 3), 1)
-    try:
+    with _renaming("q", "--budget"):
         return stability_selection(train.X, train.y, budget, settings.resamples, settings.threshold, **model)
-    except ValueError as error:
-        raise ValueError(f"stability selection cannot run: {str(error).replace('q is', '--budget is')}") from None
 
 
 def _test(
     test: SealedRows, fit: Fit, empty: Fit, settings: Settings, y: np.ndarray
 ) -> list[tuple[FinalScore, FinalScore]]:
     """The score that chose the strength, and those that are easier to read."""
-    plain = {"logistic": ["auc", "misclassification"], "multinomial": ["misclassification"], "cox": ["concordance"]}
+    plain = {"logistic": ["auc", "misclassification"], "multinomial": ["misclassification"]}
     proportions = settings.loss == "logistic" and len(set(y.tolist())) > 2
     scores = list(dict.fromkeys([settings.score, *(["mae"] if proportions else plain.get(settings.loss, ["mae"]))]))
+    if settings.loss == "cox":  # its deviance grows with the rows at risk, so the test's would seem far better
+        scores = ["concordance"]
     # The second look chooses nothing: it gives the first something to be compared with.
     looks = test.score(fit, scores), test.score(empty, scores, i_accept_an_optimistic_score=True)
     return list(zip(*looks, strict=True))
@@ -97,7 +108,8 @@ def _test(
 
 def _scales(train: Part, columns: Columns) -> Float[np.ndarray, "p"]:
     numbers = train.X.select_dtypes("number").to_numpy(float)
-    deviations = numbers - np.average(numbers, axis=0, weights=train.weights)
+    weights = np.ones(len(numbers)) if train.weights is None else train.weights.to_numpy()
+    shares = weights / weights.sum()
     scale = np.ones(columns.count)
-    scale[columns.numeric & np.ones(columns.count, bool)] = np.average(deviations**2, 0, train.weights) ** 0.5
+    scale[columns.numeric & np.ones(columns.count, bool)] = (shares @ (numbers - shares @ numbers) ** 2) ** 0.5
     return scale

@@ -4,12 +4,14 @@ The keys are spelt out here, so that no change to a class can change the format.
 """
 
 import contextlib
+import math
 from typing import Any
 
 import jax
 import numpy as np
 
 from regjax.arguments import is_traced
+from regjax.design.memory import require_memory
 from regjax.fitting.columns import Columns
 from regjax.fitting.model import Schema
 from regjax.fitting.results import Estimates, Fit, Path
@@ -68,6 +70,7 @@ def read_model(document: dict[str, Any]) -> Fit | Path:
     shape = (columns.count,) if outputs is None else (columns.count, outputs)
     if min(shape) < 1:
         raise ValueError("'columns' and 'outputs' must be at least 1")
+    require_memory(24 * len(records) * math.prod(shape), "the model", "Check that 'columns' and 'outputs' are right")
     fits = [_read_fit(record, shape, field(document, "has_intercept", bool)) for record in records]
     leaves = fits[0] if kind == "fit" else map(np.stack, zip(*fits, strict=True))
     estimates = Estimates._make(leaf.astype(precision) if leaf.dtype.kind == "f" else leaf for leaf in leaves)

@@ -47,7 +47,9 @@ _TYPES = {
     "bytes": _Type(_of(bytes), bytes.hex, bytes.fromhex),
     "decimal": _Type(_of(decimal.Decimal), str, decimal.Decimal),
     "fraction": _Type(
-        _of(fractions.Fraction), lambda label: list(label.as_integer_ratio()), lambda pair: fractions.Fraction(*pair)
+        _of(fractions.Fraction),
+        lambda label: list(label.as_integer_ratio()),
+        lambda pair: fractions.Fraction(pair[0], pair[1]),
     ),
     "uuid": _Type(_of(uuid.UUID), str, uuid.UUID),
     "tuple": _Type(_of(tuple), lambda label: write_labels(label), lambda parts: tuple(map(_read_label, parts))),

@@ -142,6 +142,14 @@ def test_each_loss_and_penalty_reaches_the_cross_validation_with_its_parameter(m
     assert f"reached with {(N, 2) if '--event' in options else (N,)}" in result.stderr
 
 
+def test_a_table_of_categories_alone_is_fitted_and_predicted():
+    frame = pd.DataFrame({"a": X.town, "b": np.where(X.age > 30, "old", "new"), "y": 3.0 * (X.town == "A")})
+    record = record_of(frame, "--save", "model.json")
+    assert record["coef"].get("a=A", 0) - record["coef"].get("a=B", 0) == pytest.approx(3, rel=1e-2)
+    rows = json.loads(CliRunner().invoke(main, "predict model.json data.csv --json").stdout)["predictions"]
+    assert [row["prediction"] for row in rows] == pytest.approx(frame.y.tolist(), abs=0.01)
+
+
 def test_every_loss_that_a_file_can_hold_is_offered():
     assert set(commands.LOSSES) == BUILT_IN.keys()
 
@@ -198,7 +206,7 @@ def test_names_stay_text_and_no_file_is_replaced_unless_asked(tmp_path):
         (np.arange(N) % 3, ["--loss", "logistic"], "but has 2 in row 4"),
         (-np.arange(N), ["--loss", "poisson"], "must not be negative for the Poisson loss, but has -1 in row 3"),
         (7, [], "nothing to predict"),
-        (PRICE, ["--folds", "100"], "only 80 rows"),
+        (PRICE, ["--folds", "100"], "--folds is 100, but there are only 80 rows"),
         (PRICE, ["--score", "auc"], "--score auc needs --loss logistic"),
         (PRICE, ["--penalty", "ridge", "--l1-ratio", "0.2"], "--l1-ratio belongs to --penalty elastic-net"),
         (PRICE, ["--output", "data.csv/figures"], "data.csv"),

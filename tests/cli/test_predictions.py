@@ -126,6 +126,7 @@ def test_the_model_that_fit_saves_predicts_its_own_coefficients_with_its_offset(
         (CLEAN.replace("-16", "$16"), [], LOANS, "'income' should hold numbers, but has '$16' in row 3"),
         (CLEAN.replace("ID", "income"), [], LOANS, "more than one column is named 'income'"),
         (CLEAN.replace("ID", "row"), ["--keep", "row"], LOANS, "also a column of the output"),
+        (CLEAN, [], json.dumps(LOANS).replace('"since"', '"Region"'), "'region', 'Region', but the table has only"),
         (CLEAN, ["--offset", "ID"], LOANS, "fitted without one"),
         (CLEAN, [], LOANS | {"needs_offset": True}, "Name its column with --offset"),
         (CLEAN, ["-o", "new.csv", "--overwrite"], LOANS, "is an input of this command"),
@@ -135,7 +136,7 @@ def test_the_model_that_fit_saves_predicts_its_own_coefficients_with_its_offset(
         (CLEAN, [], CLEAN, "is not a regjax model"),
         ("x0\n1\n1e9\n", [], (MODELS / "tweedie.json").read_text(), "the prediction for row 3 is not finite"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_what_cannot_be_predicted_ends_in_a_message_and_no_output(predict, content, options, model, message):
     result = predict(content, *options, model=model)

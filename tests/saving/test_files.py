@@ -247,6 +247,7 @@ def test_what_is_not_one_model_or_not_a_file_is_refused(file):
         ("[1, 2]", "not a regjax model"),
         (b"\x80\x04\x95\xff", "not a regjax model"),
         (json.dumps(VALID | {"loss": {"name": "mine.Loss"}}), "'mine.Loss' is not one that this release knows"),
+        (json.dumps(VALID | {"columns": 10**15, "variables": None}), "GB of memory"),
         (json.dumps(VALID | {"columns": 5}), "make 5 columns"),
         (json.dumps(VALID | {"classes": ["a", {"type": "Side", "value": 1}]}), "is not a label"),
         (json.dumps(VALID).replace("[0, 1, 3, 5]", "[0, 1, 3, -1]"), "'kept' must list"),
