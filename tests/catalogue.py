@@ -11,6 +11,7 @@ import regjax as rj
 from regjax import losses, penalties
 
 N, P, K = 60, 6, 3
+LAMS = np.array([0.1, 3, 0.3, 0.01, 0.03])
 GROUPS = np.array([2, 0, 2, 1, 0, 2])
 FACTORS = np.array([1, 0.5, 1, 2, 0.5, 1])
 RANKS = np.linspace(2, 0.5, P)
@@ -175,7 +176,7 @@ def ranked(values):
     return -np.sort(-np.abs(values), axis=0)
 
 
-# Neighbours share most of their code, which `PAIRS` relies on.
+# Those that share a solver stand together, so that any third of them takes in every solver.
 PENALTIES = {
     "Lasso": elastic(lambda order: penalties.Lasso(factors=FACTORS[order]), 1),
     "ElasticNet": elastic(lambda order: penalties.ElasticNet(0.4, factors=FACTORS[order]), 0.4),

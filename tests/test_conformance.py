@@ -1,11 +1,10 @@
 """Any loss goes with any penalty: the fits are optimal, and depend only on what they should.
 
-Compiling a pair is nearly all of its cost, so every test of a pair keeps the same shapes. By default half of the pairs
-run, chosen so that each loss meets one of every two like penalties. REGJAX_EVERY_PAIR=1 runs them all.
+Compiling a pair is nearly all of its cost, so every test of a pair keeps the same shapes. By default a third of the
+pairs run, so that each loss meets every kind of solver. `pytest -m exhaustive` runs the rest.
 """
 
 import itertools
-import os
 import warnings
 
 import jax
@@ -13,14 +12,14 @@ import numpy as np
 import pytest
 
 import regjax as rj
-from tests.catalogue import LOSSES, PENALTIES, Case, N, P
+from tests.catalogue import LAMS, LOSSES, PENALTIES, Case, N, P
 
-LAMS = np.array([0.1, 3, 0.3, 0.01, 0.03])
+UNCERTIFIED = ("MCP", "SCAD", "Tikhonov", "your own, with a prox", "your own, smooth")
 PAIRS = [
-    (loss, penalty)
-    for (i, loss), (j, penalty) in itertools.product(enumerate(LOSSES), enumerate(PENALTIES))
-    if (i + j) % 2 == 0 or os.environ.get("REGJAX_EVERY_PAIR")
+    pytest.param(pair, id=" with ".join(pair), marks=[pytest.mark.exhaustive] if (i + j) % 3 else [])
+    for (i, j), pair in zip(np.ndindex(len(LOSSES), len(PENALTIES)), itertools.product(LOSSES, PENALTIES), strict=True)
 ]
+COUNT = itertools.count(1)
 
 
 @pytest.mark.parametrize(
@@ -32,9 +31,9 @@ def test_every_public_class_is_in_the_catalogue(module, base, known):
     assert len(classes) > 5 and classes <= known.keys()
 
 
-@pytest.fixture(scope="module", params=PAIRS, ids=" with ".join)
+@pytest.fixture(scope="module", params=PAIRS)
 def case(request):
-    if PAIRS.index(request.param) % 12 == 0:
+    if next(COUNT) % 12 == 0:
         jax.clear_caches()  # a process may hold only so many memory maps
     case = Case(*request.param)
     case.path = fitted(case)
@@ -73,9 +72,6 @@ def test_the_gap_bounds_the_true_excess_and_no_rough_fit_is_called_converged(cas
         for fit, least in zip(fits(rough), case.path.objective, strict=True):
             assert not case.objective(fit) - least > fit.gap + 1e-12
             assert "tol" in changes or not fit.converged or case.violation(fit) < 1e-8
-
-
-UNCERTIFIED = ("MCP", "SCAD", "Tikhonov", "your own, with a prox", "your own, smooth")
 
 
 def test_shifting_and_rescaling_columns_only_rescales_coefficients(case):

@@ -74,7 +74,7 @@ def evidence(
 
     It is exact for the squared loss, and Laplace's approximation for others. `noise` is as in `posterior`.
     """
-    inference = read_inference(X, y, noise, model)
+    inference = read_inference(X, y, noise, model, evidence=True)
     if lams is None:
         return maximise(inference)
     grid = read_strengths("lams", lams, 1)
@@ -87,7 +87,7 @@ def evidence(
     return Evidence(grid, np.array(values))
 
 
-def read_inference(X: Any, y: Any, noise: ScalarLike | None, keywords: Keywords) -> Inference:
+def read_inference(X: Any, y: Any, noise: ScalarLike | None, keywords: Keywords, evidence: bool) -> Inference:
     task = read_task(X, y, {"penalty": Ridge(), **keywords})
     sample, model = task.sample, task.model
     require_concrete("a posterior or the evidence", task, noise)
@@ -100,6 +100,11 @@ def read_inference(X: Any, y: Any, noise: ScalarLike | None, keywords: Keywords)
         raise ValueError(f"loss must have one output for a posterior, and {type(model.loss).__name__} has several here")
     if not has_spectrum(sample.X):
         raise ValueError("X is too wide for a posterior unless it is dense. Pass it as an array, or use fewer columns")
+    if evidence and not is_spectral(model):
+        raise ValueError(
+            "penalty must be Ridge, and the loss a sum over rows, for the evidence, but they are "
+            f"{type(model.penalty).__name__} and {type(model.loss).__name__}. Give posterior a lam"
+        )
     setup = set_up(sample, model, False)
     if noise is None and model.loss.quadratic:
         if not (total := float(setup.total_weight)) > np.sum(flat(setup)):
@@ -117,7 +122,6 @@ def maximise(inference: Inference) -> Evidence:
     """A coarse scan, since the evidence can have several peaks, and then Brent's method around the highest."""
     from scipy.optimize import minimize_scalar
 
-    _require_ridge(inference)
     top, bottom = np.log10(np.asarray(default_grid(inference.task, inference.setup, inference.spectrum))[[0, -1]])
     exponents = np.arange(top + 1, bottom + np.log10(epsilon()) * 0.75, -1 / PER_DECADE)
     tried: dict[float, float] = {}
@@ -144,17 +148,7 @@ def maximise(inference: Inference) -> Evidence:
     return Evidence(10 ** np.array(order), np.array([tried[exponent] for exponent in order]))
 
 
-def _require_ridge(inference: Inference) -> None:
-    if inference.spectrum is None:
-        model = inference.task.model
-        raise ValueError(
-            "penalty must be Ridge, and the loss a sum over rows, for the evidence, but they are "
-            f"{type(model.penalty).__name__} and {type(model.loss).__name__}. Give posterior a lam"
-        )
-
-
 def _evidence_at(inference: Inference, lam: float) -> float:
-    _require_ridge(inference)
     task, setup, _, noise = inference
     trail = inference.mode(lam).trail
     warn_unconverged(lam, trail.optimal)

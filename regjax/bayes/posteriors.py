@@ -154,7 +154,7 @@ def posterior(
         noise: The deviation σ of a row of weight 1. By default the squared loss integrates it out under the prior
             1/σ². Gamma, Tweedie and Huber need it, as the root of the dispersion. Other losses take it as 1.
     """
-    inference = read_inference(X, y, noise, model)
+    inference = read_inference(X, y, noise, model, evidence=lam is None)
     task, setup, spectrum, noise = inference
     strength = maximise(inference).lam if lam is None else float(read_strengths("lam", lam, 0)[0])
     mode = inference.mode(strength)

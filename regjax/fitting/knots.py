@@ -71,7 +71,7 @@ def lasso_knots(X: Any, y: Any, *, smallest: ScalarLike = 0.0, **model: Unpack[K
             f"{type(task.model.loss).__name__} and {type(penalty).__name__}. rj.path takes any"
         )
     if sample.y.ndim > 1:
-        raise ValueError("y must be one target for lasso_knots, because each has knots of its own. Pass them in turn")
+        raise ValueError("y must be one target for lasso_knots, because Squared gives each its own. Pass them in turn")
     if not sample.X.factorised:
         raise ValueError("X must be small or dense for lasso_knots. Pass it as an array, or use rj.path")
     if refused := [name for name in ("bounds", "solver", "init", "max_steps") if model.get(name) is not None]:
