@@ -1,5 +1,6 @@
 """The posterior of the coefficients: exact for ridge regression, and Laplace's approximation for other models."""
 
+import dataclasses
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
 
 import equinox as eqx
@@ -111,7 +112,8 @@ class Posterior(eqx.Module):
 
     def to_frame(self, level: float = 0.95) -> "pd.DataFrame":
         """The intercept and each coefficient by name, with its deviation and credible interval."""
-        frame, scales = self.fit.to_frame(), np.asarray(self._scales())
+        frame = self.fit.to_frame()
+        scales = np.asarray(self._scales())[-len(frame) :]  # Cox has no row for an intercept
         lower, upper = self._around(frame["coef"].to_numpy(), scales, level)
         return frame.assign(sd=np.asarray(self._deviations(scales)), lower=lower, upper=upper)
 
@@ -180,7 +182,10 @@ def posterior(
         if not dof > 0:
             raise ValueError("noise must be given, since at lam=0 no rows are left to estimate it from")
         noise = (2 * total * float(fit.objective) / dof) ** 0.5
-    return Posterior(fit, float(noise), float(dof), evidence, inverse, setup.shell.units)
+    units = setup.shell.units
+    if task.model.loss.shift_invariant:  # its predictions are from the columns as given, with no intercept
+        units = dataclasses.replace(units, centre=-units.origin)
+    return Posterior(fit, float(noise), float(dof), evidence, inverse, units)
 
 
 def _working_rows(units: Units, X: Float[Array, "m p"]) -> Float[Array, "m 1+p"]:

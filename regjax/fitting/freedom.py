@@ -30,7 +30,7 @@ def known_degrees(problem: Problem, model: Model, spectrum: Spectrum | None, x: 
     """The effective number of parameters besides the intercepts, where it comes at no cost, and otherwise NaN."""
     if spectrum is not None and _from_spectrum(model, spectrum):
         return x[0].size * (jnp.sum(spectrum.shrinkage(lam)) - (model.intercept and not model.loss.shift_invariant))
-    if not _from_support(model):
+    if not from_support(model):
         return jnp.full((), jnp.nan, x.dtype)
     counts = ((x != 0) & problem.regulariser.interior(x))[1:].reshape(len(x) - 1, -1).sum(axis=1, dtype=jnp.int32)
     # Where only contrasts count, a column that every output keeps has one coefficient too many.
@@ -48,7 +48,7 @@ def outgrew_spectrum(model: Model, trail: Trail) -> bool:
     return closed and not is_traced(trail) and bool(np.asarray(trail.steps).max() > 1)
 
 
-def _from_support(model: Model) -> bool:
+def from_support(model: Model) -> bool:
     """Whether they are the rank of the support, as they are for the lasso."""
     return isinstance(model.penalty, ElasticNet) and not model.penalty.has_l2
 
@@ -59,9 +59,6 @@ def _counted(task: Task, trail: Trail) -> bool:
         return isinstance(task.solver, Newton)
     pivoted = not (accelerated() or task.sample.X.sparse)
     return pivoted or is_traced(trail) or np.count_nonzero(np.asarray(trail.x)) > MAX_RANKED
-
-
-from_spectrum, from_support = _from_spectrum, _from_support
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +79,7 @@ class Freedom:
         if _from_spectrum(task.model, spectrum):
             if not outgrew_spectrum(task.model, trail):
                 return None
-        elif _from_support(task.model) and _counted(task, trail):
+        elif from_support(task.model) and _counted(task, trail):
             return None
         from_gram = isinstance(setup.shell.risk, GramRisk) and not splits_by_target(task.model, setup)
         sample = None if from_gram else task.sample

@@ -124,3 +124,12 @@ def test_a_model_agrees_with_scikit_learns(name):
     peer.fit(case.X, case.y)
     np.testing.assert_allclose(path.coef[0], peer.coef_.T, atol=1e-5)
     np.testing.assert_allclose(path.intercept[0], peer.intercept_, atol=1e-5)
+
+
+def test_the_posterior_of_cox_is_in_the_units_of_its_predictions():
+    case = Case("Cox", "Ridge")
+    posterior = rj.bayes.posterior(case.X + 3, case.y, 0.1, **case.model)
+    covariance, ends = np.asarray(posterior.covariance()), posterior.predict_interval(case.X, offset=0, kind="link")
+    assert posterior.intercept_sd == 0 and len(posterior.to_frame()) == P
+    deviation = np.sqrt(np.diag(case.X @ covariance[1:, 1:] @ case.X.T))
+    np.testing.assert_allclose((ends.upper - ends.lower) / 2, 1.959964 * deviation, rtol=1e-6)
