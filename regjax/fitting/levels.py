@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from regjax.arguments import as_floats
+from regjax.fitting.compressed import canonical
 
 Levels = tuple[Any, ...]
 
@@ -29,12 +30,19 @@ _TEMPORAL = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time
 
 
 def plain_matrix(frame: Any) -> Float[np.ndarray, "n p"] | None:
-    """The frame's matrix, if its types alone show that it is all numbers."""
+    """The frame's matrix, if its types alone show that it is all numbers. It is sparse if all the columns are."""
     if isinstance(frame.columns, list):  # Polars
         plain = all(dtype.is_integer() or dtype.is_float() for dtype in set(frame.dtypes))
         return as_floats("X", frame.to_numpy(), copy=False) if plain else None
-    plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(frame.dtypes.values))
+    dtypes = set(frame.dtypes.values)
+    if dtypes and all(dtype.kind in "biuf" and _is_zero(getattr(dtype, "fill_value", None)) for dtype in dtypes):
+        return canonical(frame.sparse.to_coo())
+    plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
     return frame.to_numpy(float) if plain else None
+
+
+def _is_zero(value: Any) -> bool:
+    return isinstance(value, int | float | np.number | np.bool_) and value == 0
 
 
 def learn_levels(name: str, column: Any) -> Levels | None:

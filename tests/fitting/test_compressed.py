@@ -3,11 +3,13 @@ import pickle
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import regjax as rj
+from regjax.design import Sparse, base
 
 rng = np.random.default_rng(0)
 X = 4.0 * (rng.normal(size=(60, 4)) > 0.5)
@@ -44,6 +46,14 @@ def test_duplicates_zeros_and_unsorted_indices_are_read_and_left_as_they_were(dt
     before = [part.copy() for part in (messy.data, messy.indices, messy.indptr)]
     same(rj.fit(messy, y, 0.01, weights=w), rj.fit(messy.toarray(), y, 0.01, weights=w))
     assert all(map(np.array_equal, before, (messy.data, messy.indices, messy.indptr)))
+
+
+def test_a_frame_of_sparse_columns_stays_sparse_and_keeps_its_names():
+    frame = pd.DataFrame(X, columns=list("abcd")).astype(pd.SparseDtype(float, 0))
+    fit = rj.fit(frame, y, 0.1, weights=w)
+    same(fit, rj.fit(X, y, 0.1, weights=w))
+    assert fit.names == tuple("abcd") and rj.problem(frame, y, 0.1).risk.design.sparse
+    assert_allclose(fit.predict(frame[list("dcba")]), fit.predict(X))
 
 
 def test_a_problem_keeps_its_own_copy_of_the_entries():
@@ -95,14 +105,24 @@ def test_derivatives_in_the_weights_and_the_target_are_the_dense_ones():
     assert_allclose(gradient(sp.csr_array(X)), gradient(X), atol=1e-10)
 
 
+def test_ridge_needs_no_dense_columns(monkeypatch):
+    """A matrix this small would be factorised as an array, so the limit is lowered. The shape is new to every cache."""
+    monkeypatch.setattr(base, "SMALL_CELLS", 0)
+    monkeypatch.setattr(Sparse, "columns", None)
+    found = rj.path(sp.csr_array(X[:59]), y[:59], [0.5, 0], penalty=rj.penalties.Ridge(), standardize=False)
+    centred = X[:59] - X[:59].mean(axis=0)
+    solutions = [np.linalg.solve(centred.T @ centred + 59 * lam * np.eye(4), centred.T @ y[:59]) for lam in (0.5, 0)]
+    assert_allclose(found.coef, solutions, rtol=1e-10)
+
+
 def test_a_wide_path_meets_the_optimality_conditions_on_sparse_working_sets():
     draw = np.random.default_rng(2)
-    wide = sp.random_array((300, 6000), density=0.02, random_state=draw, format="csr")
+    wide = sp.random_array((600, 6000), density=0.01, random_state=draw, format="csr")
     target = wide @ draw.normal(size=6000) > 0
     lams = float(rj.lam_max(wide, target, loss=LOGISTIC, standardize=False)) * np.geomspace(1, 0.05, 10)
     path = rj.path(wide, target, lams, loss=LOGISTIC, standardize=False)
     coef = np.asarray(path.coef)
     residual = target - 1 / (1 + np.exp(-coef @ wide.T - np.asarray(path.intercept)[:, None]))
-    pull = residual @ wide / 300 / lams[:, None]
+    pull = residual @ wide / 600 / lams[:, None]
     assert path.converged.all() and path.nonzero[0] == 0 and path.nonzero[-1] > 100
     assert np.abs(pull).max() < 1 + 2e-4 and np.abs(pull - np.sign(coef))[coef != 0].max() < 2e-4
