@@ -58,13 +58,13 @@ def read_cases(path: Path, columns: Columns, memory: dict[str, Any], request: Re
     if blank := raw.index[~filled & (raw.index < raw.index[filled][-1])].tolist():
         notes.tell(f"Skipped {counted(len(blank), 'blank row')}: {listed(blank, 5)}.")
 
-    numeric = [found[name] for name in variables if not levels[name]] + [offset] * (offset is not None)
+    numeric = [found[name] for name in variables if not levels[name]] + ([] if offset is None else [offset])
     # Another separator is the sign of another program or country, of which the model knows nothing.
     marks = memory.get("decimal", {}) if memory.get("separator") == separator else {}
     marks = {found.get(name, name): mark for name, mark in marks.items()}
-    numbers = sheet.numbers({name: places[name] for name in numeric if name is not None}, marks, notes)[0]
+    numbers = sheet.numbers({name: places[name] for name in numeric}, marks, notes)[0]
     for name in numeric:
-        if name is not None and name not in numbers:
+        if name not in numbers:
             raise ValueError(not_numbers(name, sheet.texts(places[name]), sheet.numeric(places[name])))
     frame = pd.DataFrame(numbers, raw.index)[filled]
     check_numbers(frame)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from regjax.alerts import ConvergenceWarning, NotUniqueWarning
@@ -85,11 +86,21 @@ def _select(
     if model["penalty"].smooth:
         notes.tell("Stability selection used the lasso, since ridge keeps every variable.")
         model = model | {"penalty": Lasso()}
-    count = train.X.shape[1] if settings.penalty == "group-lasso" else columns.count
+    X, count = train.X, train.X.shape[1]
+    if settings.penalty != "group-lasso":
+        # The two indicators of a column with two levels say the same. They would split its vote, and count twice.
+        levels = dict(zip(X, columns.levels or (), strict=False))
+        pairs = {name: own[1] for name, own in levels.items() if own is not None and len(own) == 2}
+        single = {f"{name}={level}": X[name] == level for name, level in pairs.items()}
+        X, count = (
+            pd.concat([X.drop(columns=list(pairs)), pd.DataFrame(single, X.index)], axis=1),
+            columns.count - len(pairs),
+        )
+        model = model | {"standardize": dict.fromkeys(single, False) or True}
     # The most at which one variable is expected by chance. But under 3, a few real ones split the vote and none wins.
     budget = settings.budget or max(int(np.sqrt((2 * settings.threshold - 1) * count + 1e-9)), min(count // 2, 3), 1)
     with _renaming("q", "--budget"):
-        return stability_selection(train.X, train.y, budget, settings.resamples, settings.threshold, **model)
+        return stability_selection(X, train.y, budget, settings.resamples, settings.threshold, **model)
 
 
 def _test(

@@ -113,10 +113,14 @@ def test_the_test_rows_change_nothing_but_their_own_score():
     assert (record["rows"], record["test"]["rows"]) == (80, 20)
 
 
-def test_stability_selection_lists_the_variables_that_matter_with_its_bound():
-    stable = record_of(X.assign(y=PRICE + X.area + X.age), "--resamples", "10")["stability"]
-    assert (stable["selected"], stable["frequency"], stable["budget"]) == (["area", "age"], {"area": 1, "age": 1}, 2)
-    assert stable["expected_false"] == 2**2 / ((2 * 0.75 - 1) * 4)
+def test_stability_selection_lists_the_variables_that_matter_and_counts_two_levels_as_one():
+    stable = record_of(X.assign(y=PRICE + 9 * (X.town == "A")), "--resamples", "10", "--budget", "2")["stability"]
+    assert (stable["selected"], stable["frequency"], stable["budget"]) == (
+        ["town=B", "area"],
+        {"town=B": 1, "area": 1},
+        2,
+    )
+    assert stable["expected_false"] == 2**2 / ((2 * 0.75 - 1) * 3)
 
 
 @pytest.mark.parametrize(
