@@ -3,6 +3,7 @@
 import base64
 import importlib.metadata
 import importlib.resources
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ import numpy as np
 from regjax.cli.record import described
 from regjax.cli.study import Study
 from regjax.fitting.summary import printable
+
+_PROPER = re.compile(r"(mcp|scad|slope)|^\w|cox|huber|poisson|tweedie")
 
 
 def as_page(study: Study, record: dict[str, Any], drawings: dict[str, bytes], notes: Sequence[str]) -> str:
@@ -25,7 +28,7 @@ def as_page(study: Study, record: dict[str, Any], drawings: dict[str, bytes], no
     return environment.from_string(template).render(
         record,
         version=importlib.metadata.version("regjax"),
-        model=described(study.settings),
+        model=_PROPER.sub(_spelt, described(study.settings)),
         notes=notes,
         # As an image, a drawing can neither run code nor clash with another's identifiers.
         figures={name: base64.b64encode(svg).decode() for name, svg in drawings.items()},
@@ -70,6 +73,10 @@ def _spread(study: Study, record: dict[str, Any]) -> dict[str, Any]:
     if record["event"] is not None:
         return {"events": int(y[:, 1].sum())}
     return {"least": y.min(), "mean": y.mean(), "most": y.max()}
+
+
+def _spelt(word: re.Match[str]) -> str:
+    return word[0].upper() if word[1] else word[0].title()
 
 
 def _visible(value: Any) -> Any:

@@ -88,5 +88,6 @@ def test_a_cox_report_gives_hazard_ratios_and_the_concordance(report):
     record, page = report(frame, "--event", "died", "--no-figures", "--report", "a.html")
     assert record["test"]["scores"]["concordance"]["score"] > 0.8
     assert record["test"]["scores"]["concordance"]["baseline"] == pytest.approx(0.5)
+    assert "Lasso, Cox loss" in page.text
     assert "multiplies the hazard of died" in page.text
     assert "ends in died 60 times" in page.text
