@@ -17,18 +17,21 @@ class Packed(Node):
     values: Float[Array, "L k ..."]
     index: Int[Array, "k"]
     width: int = dataclasses.field(metadata={"static": True})
+    measured: bool = dataclasses.field(metadata={"static": True})
+    """Whether the trail knows the pressure of the other columns at every strength."""
 
     @classmethod
-    def of(cls, points: Float[Array, "L 1+p ..."], room: int) -> "Packed | None":
+    def of(cls, points: Float[Array, "L 1+p ..."], room: int, measured: bool) -> "Packed | None":
         """In `room` columns, doubled as often as it takes. None if that comes to more than half of them."""
         host, width = np.asarray(points), points.shape[1]
         kept = host.any(axis=0).reshape(width, -1).any(axis=1)
+        kept[0] = True
         while room < kept.sum():
             room *= 2
         if 2 * room > width:
             return None
         index = np.argsort(~kept, stable=True)[:room]
-        return cls(jax.device_put(host.take(index, axis=1)), jax.device_put(index), width)
+        return cls(jax.device_put(host.take(index, axis=1)), jax.device_put(index), width, measured)
 
     @property
     def shape(self) -> tuple[int, ...]:

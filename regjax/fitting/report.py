@@ -20,10 +20,11 @@ from regjax.fitting.packing import Packed
 from regjax.fitting.results import Estimates
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup, fit_intercept
-from regjax.objective.certificate import MAX_FACTORISED, Certificate, certify
+from regjax.objective.certificate import MAX_FACTORISED, Beyond, Certificate, certify
 from regjax.objective.implicit import as_minimisers
 from regjax.objective.outputs import centred
 from regjax.objective.problem import Problem
+from regjax.objective.regulariser import Elastic, Folded
 from regjax.objective.risk import GramRisk, Point, RowRisk, Scalar
 from regjax.penalties.factors import by_column
 from regjax.precision import compiled
@@ -53,11 +54,10 @@ def conclude(
     The trail's points may be `Packed`, and `zeros` says that a strength may be 0.
     """
     problem, points = setup.problem(sample), cast(Any, trail.points)
-    if isinstance(points, Packed) and model.free == 1 and isinstance(risk := problem.risk, RowRisk):
-        design = Supported(risk.design, risk.design.take(points.index), points.index)
-        problem = dataclasses.replace(problem, risk=dataclasses.replace(risk, design=design))
     support = _largest_support(sample, model)
-    certificates = _certify_all(*lax.stop_gradient((problem, lams, trail)), model.free, support if zeros else 0)
+    # Under a folded penalty large coefficients are free, so classes can separate at any strength.
+    runaway = zeros or (isinstance(problem.regulariser, Folded) and model.loss.can_separate)
+    certificates = _certify_all(*lax.stop_gradient((problem, lams, trail)), model.free, support if runaway else 0)
     df = _each(lambda x, lam: known_degrees(problem, model, spectrum, x, lam), points, lams)
     objective, loss = certificates.objective, certificates.loss
     if traced:
@@ -109,16 +109,25 @@ def in_batches(function: Callable[..., Any], width: int, *arrays: Any, least: in
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:length], results)
 
 
-def _certify_all(problem: Problem, lams: Float[Array, "L"], trail: Trail, free: int, free_at_zero: int) -> Certificate:
-    def one(x: Point, lam: Scalar, optimal: Array, free: int = free) -> Certificate:
-        risk = problem.risk
+def _certify_all(problem: Problem, lams: Float[Array, "L"], trail: Trail, free: int, most_free: int) -> Certificate:
+    points, penalty, reach = cast(Any, trail.points), problem.regulariser, None
+    if isinstance(points, Packed) and free == 1 and isinstance(risk := problem.risk, RowRisk):
+        if points.measured and points.ndim == 2 and isinstance(penalty, Elastic) and penalty.plain:
+            reach = jnp.max(jnp.where(penalty.penalised, problem.gauge.size / penalty.l1, 0))
+            problem, points = problem.take(points.index), points.values
+        else:
+            design = Supported(risk.design, risk.design.take(points.index), points.index)
+            problem = dataclasses.replace(problem, risk=dataclasses.replace(risk, design=design))
+
+    def one(x: Point, lam: Scalar, optimal: Array, pressure: Scalar, free: int = free) -> Certificate:
+        risk, beyond = problem.risk, None if reach is None else Beyond(pressure, reach)
         if isinstance(risk, RowRisk) and risk.design.sparse:
             risk = dataclasses.replace(risk, design=Evaluated(risk.design, x, risk.design.times(x)))
-        return certify(risk, problem.regulariser, problem.gauge, x, lam, optimal, free)
+        return certify(risk, problem.regulariser, problem.gauge, x, lam, optimal, free, beyond)
 
     def redo(state: tuple[Certificate, Array]) -> tuple[Certificate, Array]:
         i = jnp.argmax(state[1])
-        new = one(trail.points[i], lams[i], trail.optimal[i], free_at_zero)
+        new = one(points[i[None]][0], lams[i], trail.optimal[i], trail.pressure[i], most_free)
         return jax.tree.map(lambda leaf, entry: leaf.at[i].set(entry), state[0], new), state[1].at[i].set(False)
 
     rows = 0 if isinstance(problem.risk, GramRisk) else problem.n_rows
@@ -126,11 +135,14 @@ def _certify_all(problem: Problem, lams: Float[Array, "L"], trail: Trail, free: 
     if isinstance(problem.risk, RowRisk):  # lanes share a pass over X, but must not outweigh it
         X = problem.risk.design
         least = min(max(max(MOST_ENTRIES, X.entries // 32) // width, 1), LANES if X.sparse else least)
-    certificates = in_batches(one, width, trail.points, lams, trail.optimal, least=least)
-    if not free_at_zero:
+    certificates = in_batches(one, width, points, lams, trail.optimal, trail.pressure, least=least)
+    if not most_free:
         return certificates
     # At lam = 0 every column is unpenalised, which costs a Hessian. Unlike a cond, a loop skips that under vmap too.
-    return lax.while_loop(lambda state: jnp.any(state[1]), redo, (certificates, lams == 0))[0]
+    doubtful = lams == 0
+    if isinstance(penalty, Folded) and isinstance(rowwise := problem.risk, RowRisk):
+        doubtful |= in_batches(lambda x: jnp.max(jnp.abs(rowwise.design.times(x))) > 8, rows + len(penalty.l1), points)
+    return lax.while_loop(lambda state: jnp.any(state[1]), redo, (certificates, doubtful))[0]
 
 
 def _in_user_units(problem: Problem, model: Model, x: Point) -> tuple[Array, Array]:
@@ -173,7 +185,7 @@ def warn_unconverged(lams: Any, converged: Any, separated: Any = False, where: s
     if separated.any():
         cause = (
             "The data show perfect separation: unpenalised columns predict some rows exactly, so no finite "
-            "coefficients minimise the loss. Use a strength above 0, with a penalty on those columns"
+            "coefficients minimise the loss. Use a strength above 0, with a penalty on those columns that does not flatten out"
         )
     warn(f"The fit did not converge at {at}{where}. {cause}.", ConvergenceWarning)
 

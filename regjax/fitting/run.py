@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from regjax.arguments import as_floats, frozen, is_traced, require_finite
@@ -75,7 +76,7 @@ def packed(task: Task, solved: Solved) -> Solved:
         return solved
     if has_zero(solved.lams) or is_traced(task.sample, solved) or not trail.points.is_fully_addressable:
         return solved
-    points: Any = Packed.of(trail.points, 2 * n)
+    points: Any = Packed.of(trail.points, 2 * n, bool(np.isfinite(np.asarray(trail.pressure)).all()))
     return solved if points is None else solved._replace(trail=trail._replace(points=points))
 
 

@@ -34,6 +34,8 @@ class Loss(eqx.Module):
     """Whether the target is a class, so that labels are encoded and folds are stratified."""
     can_separate: ClassVar[bool] = False
     """Whether some rows' loss falls for ever along an exponential tail, so that a minimiser may not exist."""
+    divergence: ClassVar[bool] = False
+    """Whether it is the Kullback-Leibler divergence of a binomial or Poisson mean under the canonical link."""
     rule: ClassVar[str] = "be in the loss's range"
     """What `accepts` asks, as it reads after "y must"."""
 

@@ -34,6 +34,7 @@ class Logistic(Loss):
 
     classifies = True
     can_separate = True
+    divergence = True
     rule = "be two classes, or lie between 0 and 1, for the logistic loss"
 
     def value(self, y: Rows, eta: Rows) -> Rows:
@@ -58,6 +59,7 @@ class Poisson(Loss):
     """exp(eta) − y·eta, less its least value. The target is a count or a rate."""
 
     can_separate = True
+    divergence = True
     rule = "not be negative for the Poisson loss"
 
     def value(self, y: Rows, eta: Rows) -> Rows:

@@ -1,6 +1,6 @@
 """The duality gap: a bound on how far the objective is above its minimum, whichever solver found the point."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -28,8 +28,24 @@ class Certificate(eqx.Module):
     """Whether the unpenalised columns can lower the loss for ever, so that there is no minimiser."""
 
 
+class Beyond(NamedTuple):
+    """What is known of columns that a lasso holds at zero, so that its certificate need not read them."""
+
+    pressure: Scalar
+    """The largest of their gradients, as a share of its column's strength."""
+    reach: Scalar
+    """The largest of their sizes, each over its column's factor."""
+
+
 def certify(
-    risk: Risk, regulariser: Regulariser, gauge: Gauge, x: Point, lam: Scalar, optimal: Array, free: int
+    risk: Risk,
+    regulariser: Regulariser,
+    gauge: Gauge,
+    x: Point,
+    lam: Scalar,
+    optimal: Array,
+    free: int,
+    beyond: Beyond | None = None,
 ) -> Certificate:
     """The certificate of x, where at most `free` columns go unpenalised and `optimal` is the gradient's verdict.
 
@@ -40,28 +56,20 @@ def certify(
     loose = unpenalised & regulariser.interior(x)
     if free == 1:
         loose = loose.at[1:].set(False)
-        step = jnp.where(loose[:1], intercept_step(risk, x) if x.ndim == 1 else risk.intercepts_step(x), 0)
+        step, gradient, loss_slack, stir = risk.levelled(x, loose[0])
     else:
-        step = free_step(risk, gauge, x, loose, min(free, MAX_FACTORISED))
+        step, gradient, loss_slack, stir = risk.dual(x, free_step(risk, gauge, x, loose, min(free, MAX_FACTORISED)))
     separated = runs_away(risk, step)
-    gradient, loss_slack = risk.dual(x, step)
     value = risk.value(x)
     objective = value + regulariser.smooth(x, lam) + regulariser.nonsmooth(x, lam)
     # The intercept's step is exact. A step on several columns counts only where it has reached rounding.
     levelled = loose if len(step) == 1 else unpenalised & (jnp.abs(gradient) <= 1e3 * gauge.floor(x))
-    shrink, slack = penalty_slack(regulariser, x, jnp.where(levelled, 0, -gradient), lam, value)
+    most = 1 if beyond is None else 1 / jnp.maximum(beyond.pressure + stir * beyond.reach / lam, 1)
+    shrink, slack = penalty_slack(regulariser, x, jnp.where(levelled, 0, -gradient), lam, value, most)
     gap = jnp.full((), jnp.nan, x.dtype)
     if slack is not None:  # the dual point 0 is always feasible, and its gap is the objective
         gap = jnp.clip(loss_slack(shrink) + slack, 0, jnp.maximum(objective, 0))
     return Certificate(objective, value, gap, optimal & ~separated & jnp.isfinite(objective), optimal & separated)
-
-
-def intercept_step(risk: Risk, x: Point) -> Scalar:
-    """Newton's step on the intercept alone."""
-    if not isinstance(risk, RowRisk):
-        return -risk.value_and_grad(x)[1][0]
-    slope, curvature = (jnp.sum(rows) for rows in risk.slope_and_bend(x))
-    return jnp.where(curvature > 0, -slope / curvature, 0)
 
 
 def free_step(risk: Risk, gauge: Gauge, x: Point, on: Mask, capacity: int) -> Point:
@@ -86,8 +94,13 @@ def runs_away(risk: Risk, step: Point) -> Bool[Array, ""]:
     return jnp.any((jnp.abs(risk.design.times(step)).T > 0.5) & (risk.weights > 0))
 
 
-def penalty_slack(penalty: Regulariser, x: Point, pull: Point, lam: Scalar, loss: Scalar) -> tuple[Any, Scalar | None]:
-    """How far to shrink a dual point whose product with X is −`pull`, and the penalty's share of the gap, if known."""
+def penalty_slack(
+    penalty: Regulariser, x: Point, pull: Point, lam: Scalar, loss: Scalar, most: Any
+) -> tuple[Any, Scalar | None]:
+    """How far to shrink a dual point whose product with X is −`pull`, and the penalty's share of the gap, if known.
+
+    For a plain lasso it is shrunk to `most` at least.
+    """
     if isinstance(penalty, General) and (norm := penalty.dual_norm(pull, lam)) is not None:
         unheld = jnp.any(~penalty.charged & (penalty.lower < penalty.upper) & (pull != 0))
         shrink = jnp.where(unheld, 0, jnp.where(norm > lam, lam / norm, 1))
@@ -96,7 +109,7 @@ def penalty_slack(penalty: Regulariser, x: Point, pull: Point, lam: Scalar, loss
         return 1, None
     l1, l2 = lam * penalty.l1, lam * penalty.l2
     if penalty.plain:
-        shrink = 1 / jnp.max(jnp.where(pull == 0, 0, jnp.abs(pull) / l1), initial=1)
+        shrink = jnp.minimum(1 / jnp.max(jnp.where(pull == 0, 0, jnp.abs(pull) / l1)), most)
         return shrink, penalty.nonsmooth(x, lam) - shrink * jnp.sum(pull * x)
     end = jnp.where(pull > 0, penalty.upper, penalty.lower)
 

@@ -2,11 +2,12 @@
 
 import abc
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from regjax.design import Design
 from regjax.losses import Loss
@@ -17,6 +18,18 @@ from regjax.precision import epsilon, matmul
 Point = Float[Array, "1+p ..."]
 """The parameters in working units: the intercept, then one coefficient per column."""
 Scalar = Float[Array, ""]
+
+
+class Dual(NamedTuple):
+    """A dual point: the loss's slopes at x, moved to first order by a `step`, which may be the intercept's alone."""
+
+    step: Point
+    gradient: Point
+    """Xᵀ of it."""
+    slack: Callable[[Array], Scalar]
+    """The loss's share of the duality gap, or a bound on it, as a function of how far the point is shrunk."""
+    stir: ArrayLike = jnp.inf
+    """A bound on what the step has added to `gradient`, per unit of a column's size."""
 
 
 class Risk(Node):
@@ -40,15 +53,16 @@ class Risk(Node):
         """The risk over some columns, with the others at zero, laid out for many evaluations."""
 
     @abc.abstractmethod
-    def intercepts_step(self, x: Float[Array, "1+p K"]) -> Float[Array, "K"]:
-        """Newton's step on the intercepts of several outputs alone."""
+    def intercepts_step(self, x: Point) -> Float[Array, "..."]:
+        """Newton's step on the intercepts alone."""
 
     @abc.abstractmethod
-    def dual(self, x: Point, step: Point) -> tuple[Point, Callable[[Array], Scalar]]:
-        """A dual point: the loss's slopes at x, moved to first order by `step`, which may be the intercept's alone.
+    def dual(self, x: Point, step: Point) -> Dual:
+        """The dual point of this step."""
 
-        Returns Xᵀ of it, and the loss's share of the duality gap as a function of how far it is shrunk.
-        """
+    def levelled(self, x: Point, moving: Bool[Array, "..."]) -> Dual:
+        """The dual point of Newton's step on the intercepts that are `moving`."""
+        return self.dual(x, jnp.where(moving, self.intercepts_step(x), 0)[None])
 
 
 class RowRisk(Risk):
@@ -93,14 +107,6 @@ class RowRisk(Risk):
         """The gradient in the linear predictor, and the product with its Hessian."""
         return jax.linearize(jax.grad(self.total), eta)
 
-    def slope_and_bend(self, x: Point) -> tuple[Float[Array, "n ..."], Float[Array, "n ..."]]:
-        """The gradient in the linear predictor, and its change with the intercept."""
-        eta = self.predictor(x)
-        if self.loss.shift_invariant:
-            return jax.grad(self.total)(eta), jnp.zeros_like(eta)
-        # The barrier stops XLA from computing the exponentials again for each use.
-        return lax.optimization_barrier(jax.jvp(jax.grad(self.total), (eta,), (jnp.ones_like(eta),)))
-
     def hessian(self, x: Point, index: Int[Array, "k"] | None = None) -> Float[Array, "m m"]:
         eta = self.predictor(x)
         curve = self.slopes(eta)[1]
@@ -141,17 +147,40 @@ class RowRisk(Risk):
         nudge = epsilon() * jnp.diag(hessian) + jnp.finfo(x.dtype).tiny ** 0.5
         return -jnp.linalg.solve(hessian + jnp.diag(nudge), slope.sum(axis=0))
 
-    def dual(self, x: Point, step: Point) -> tuple[Point, Callable[[Array], Scalar]]:
+    def dual(self, x: Point, step: Point) -> Dual:
         eta = self.predictor(x)
+        slope, curve = self.slopes(eta)
+        slope += curve(jnp.broadcast_to(step, eta.shape) if len(step) == 1 else self.design.times(step))
+        return self._dual_of(x, step, eta, lax.optimization_barrier(slope))
+
+    def levelled(self, x: Point, moving: Bool[Array, "..."]) -> Dual:
+        if x.ndim > 1:
+            return super().levelled(x, moving)
+        eta = self.predictor(x)
+        if self.loss.shift_invariant:
+            return self._dual_of(x, jnp.zeros(1), eta, jax.grad(self.total)(eta))._replace(stir=0.0)
+        # The barrier stops XLA from computing the exponentials again for each use.
+        slope, bend = lax.optimization_barrier(jax.jvp(jax.grad(self.total), (eta,), (jnp.ones_like(eta),)))
+        pull, curvature = jnp.sum(slope), jnp.sum(bend)
+        step = jnp.where(moving & (curvature > 0), -pull / curvature, 0)
+        stir = jnp.abs(step) * jnp.sqrt(jnp.sum(bend**2 / jnp.where(self.weights > 0, self.weights, 1)))
+        dual = self._dual_of(x, step[None], eta, slope + bend * step)._replace(stir=stir)
+        if not self.loss.divergence:
+            return dual
+        pearson = jnp.sum(jnp.where(slope == 0, 0, slope**2 / bend))
+
+        def slack(shrink: Array) -> Scalar:
+            """A divergence is at most the χ² distance, which needs no logarithms, and is convex in `shrink`."""
+            rest, moved = 1 - shrink, shrink * step
+            square = rest**2 * pearson - 2 * rest * moved * pull + moved**2 * curvature
+            bound = jnp.fmin(square, rest * self.total(eta) + moved * step * curvature)
+            return jnp.where(jnp.abs(step) <= 1, bound, jnp.inf)
+
+        return dual._replace(slack=slack)
+
+    def _dual_of(self, x: Point, step: Point, eta: Float[Array, "n ..."], slope: Float[Array, "n ..."]) -> Dual:
         if self.loss.slack(self.y, eta, eta) is None:  # there will be no gap, so no pass over X is worth making
-            return jnp.zeros_like(x), lambda shrink: jnp.full((), jnp.nan, x.dtype)
-        if len(step) == 1 and x.ndim == 1:  # the intercept alone, which needs no pass over X
-            slope, bend = self.slope_and_bend(x)
-            slope += bend * step[0]
-        else:
-            slope, curve = self.slopes(eta)
-            slope += curve(jnp.broadcast_to(step, eta.shape) if len(step) == 1 else self.design.times(step))
-            slope = lax.optimization_barrier(slope)
+            return Dual(step, jnp.zeros_like(x), lambda shrink: jnp.full((), jnp.nan, x.dtype))
 
         def slack(shrink: Array) -> Scalar:
             rate = (shrink * slope.T * jnp.where(self.weights > 0, 1 / self.weights, 0)).T
@@ -159,7 +188,7 @@ class RowRisk(Risk):
             assert rows is not None
             return matmul(jnp.where(self.weights > 0, rows, 0), self.weights)
 
-        return self.design.transposed_times(slope), slack
+        return Dual(step, self.design.transposed_times(slope), slack)
 
 
 class GramRisk(Risk):
@@ -199,7 +228,7 @@ class GramRisk(Risk):
     def intercepts_step(self, x: Float[Array, "1+p K"]) -> Float[Array, "K"]:
         return -self.value_and_grad(x)[1][0]  # of the squared loss, whose intercepts have a curvature of 1
 
-    def dual(self, x: Point, step: Point) -> tuple[Point, Callable[[Array], Scalar]]:
+    def dual(self, x: Point, step: Point) -> Dual:
         value, gradient = self.value_and_grad(x)
         change = self.times(step) if len(step) == len(x) else matmul(self.gram[:, : len(step)], step)
         along, square = jnp.sum(gradient[: len(step)] * step), jnp.sum(change[: len(step)] * step)
@@ -207,4 +236,4 @@ class GramRisk(Risk):
         def slack(shrink: Array) -> Scalar:  # ½‖r − shrink·(r + X·step)‖², for the residual r
             return (1 - shrink) ** 2 * value - shrink * (1 - shrink) * along + 0.5 * shrink**2 * square
 
-        return gradient + change, slack
+        return Dual(step, gradient + change, slack)

@@ -56,7 +56,10 @@ class _Anchored(RowRisk):
 
     def value_and_grad(self, x: Point) -> tuple[Scalar, Point]:
         value, slope = jax.value_and_grad(self.total)(self.predictor(x))
-        return value, self.anchor.gradient + self.design.transposed_times(slope - self.anchor.slope)
+        change = self.design.transposed_times(slope - self.anchor.slope)
+        if self.loss.contrasts:  # rounding along a direction with no curvature would send Newton's method far along it
+            change -= change.mean(axis=1, keepdims=True)
+        return value, self.anchor.gradient + change
 
 
 class NarrowedState(NamedTuple):

@@ -141,7 +141,9 @@ def spectral_walk(
     optimal = jax.vmap(lambda x, lam: problem.at(lam).optimal(x, limits.tol))(points, lams)
     reached = jnp.min(jnp.where(optimal, len(lams), jnp.arange(len(lams)))).astype(jnp.int32)
     x = points.at[reached].get(mode="clip")
-    return Trail(points, optimal, steps, reached, jnp.where(jnp.all(jnp.isfinite(x)), x, trail.x), trail.stalled)
+    return Trail(
+        points, optimal, steps, reached, jnp.where(jnp.all(jnp.isfinite(x)), x, trail.x), trail.stalled, trail.pressure
+    )
 
 
 def _closed_form(problem: Problem, spectrum: Spectrum, lam: Scalar) -> Point:

@@ -22,11 +22,21 @@ class Trail(NamedTuple):
     x: Point
     stalled: Bool[Array, ""]
     """Whether a provisional solver has given up at `reached`."""
+    pressure: Float[Array, "L"]
+    """The promise of the column at zero that is nearest to entering, where a working set has measured it."""
 
     @classmethod
     def begin(cls, x: Point, length: int) -> "Trail":
         counts = jnp.zeros(length, jnp.int32)
-        return cls(jnp.zeros((length, *x.shape), x.dtype), counts > 0, counts, counts[0], x, counts[0] > 0)
+        return cls(
+            jnp.zeros((length, *x.shape), x.dtype),
+            counts > 0,
+            counts,
+            counts[0],
+            x,
+            counts[0] > 0,
+            jnp.full(length, jnp.inf, x.dtype),
+        )
 
 
 class Limits(NamedTuple):
@@ -110,7 +120,9 @@ def walk(
         steps, x = jnp.where(stalled, 0, end.steps), end.x
         if solver.provisional:
             x = jnp.where(jnp.all(jnp.isfinite(x)), x, trail.x)
-        trail = Trail(points, flags, trail.steps.at[i].set(steps), i + (end.ended & ~stalled), x, stalled)
+        trail = Trail(
+            points, flags, trail.steps.at[i].set(steps), i + (end.ended & ~stalled), x, stalled, trail.pressure
+        )
         return trail, end.state, spent + end.steps - before
 
     def abreast(carry: tuple[Trail, Any, Array]) -> tuple[Trail, Any, Array]:
@@ -129,7 +141,7 @@ def walk(
         x = jnp.where(kept > 0, ends.x[kept - 1], trail.x)
         state = jax.tree.map(lambda leaf: leaf[kept - 1], ends.state)
         return (
-            Trail(points, flags, steps, trail.reached + kept, x, kept < left),
+            Trail(points, flags, steps, trail.reached + kept, x, kept < left, trail.pressure),
             state,
             spent + jnp.sum(ends.steps, dtype=spent.dtype),
         )

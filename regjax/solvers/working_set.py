@@ -89,6 +89,9 @@ def screened_walk(
         steps = jnp.where(block == kept, jnp.maximum(found.steps, begin.steps + 1), found.steps)
         written = jnp.where(block < kept, places, len(lams))
         stalled = found.stalled & (kept == found.reached)
+        promises = jax.vmap(lambda gradient, lam: _promise(problem, gradient, lam))(gradients, strengths)
+        resting = jnp.where(jax.vmap(_by_column)(found.points != 0).at[:, 0].set(True), 0, promises[:, index])
+        pressure = jnp.maximum(jnp.max(promises * outside, axis=1), jnp.max(resting, axis=1))
         trail = Trail(
             trail.points.at[written].set(points, mode="drop"),
             trail.optimal.at[written].set(found.optimal & ~missed, mode="drop"),
@@ -96,8 +99,8 @@ def screened_walk(
             trail.reached + kept,
             jnp.where(latest >= 0, points[latest], trail.x),
             stalled,
+            trail.pressure.at[written].set(pressure.astype(points.dtype) * (1 + 2.0**-22), mode="drop"),
         )
-        promises = jax.vmap(lambda gradient, lam: _promise(problem, gradient, lam))(gradients, strengths)
         promise = jnp.max(jnp.where(((block >= latest) & (block < found.reached))[:, None], promises, 0), axis=0)
         # What holds up the next strength comes before what the later ones will want.
         urgent = violators(*(rows[latest] for rows in (found.points, seen, gradients, strengths)))

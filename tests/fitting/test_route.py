@@ -94,3 +94,20 @@ def test_new_groups_and_parameters_compile_nothing(caplog):
     with jax.log_compiles():
         rj.fit(X, y, 0.2, penalty=rj.penalties.SparseGroupLasso(np.arange(24) % 5, 0.3))
     assert "Compiling" not in caplog.text
+
+
+@pytest.mark.parametrize("logistic", [False, True])
+def test_a_wide_gap_that_skips_the_unused_columns_still_bounds_the_excess(logistic):
+    X, y, _ = correlated(40, 800, 10.0)
+    y, loss = (y > 0, rj.losses.Logistic()) if logistic else (y, rj.losses.Squared())
+    lams = np.geomspace(0.5, 0.01, 15)
+    rough, exact = (rj.path(X, y, lams, loss=loss, tol=tol) for tol in (0.3, 1e-11))
+    excess = rough.objective - exact.objective
+    assert excess.max() > 1e-6 and (rough.gap >= excess - 1e-15).all() and exact.gap.max() < 1e-7
+
+
+def test_classes_that_separate_under_a_folded_penalty_are_not_called_converged():
+    X, _, _ = correlated(80, 24, 1.0)
+    with pytest.warns(rj.ConvergenceWarning, match="separation"):
+        path = rj.path(X, X[:, 0] > 0, [1.0, 0.05], loss=rj.losses.Logistic(), penalty=rj.penalties.MCP())
+    assert path.converged.tolist() == [True, False]
