@@ -18,6 +18,7 @@ from regjax.precision import epsilon, matmul
 Point = Float[Array, "1+p ..."]
 """The parameters in working units: the intercept, then one coefficient per column."""
 Scalar = Float[Array, ""]
+Rows = Float[Array, "n"]
 
 
 class Dual(NamedTuple):
@@ -149,9 +150,11 @@ class RowRisk(Risk):
 
     def dual(self, x: Point, step: Point) -> Dual:
         eta = self.predictor(x)
+        move = jnp.broadcast_to(step, eta.shape) if len(step) == 1 else self.design.times(step)
+        if self.loss.divergence:
+            return self._bent_dual(x, step, eta, *self._slope_and_bend(eta), move)
         slope, curve = self.slopes(eta)
-        slope += curve(jnp.broadcast_to(step, eta.shape) if len(step) == 1 else self.design.times(step))
-        return self._dual_of(x, step, eta, lax.optimization_barrier(slope))
+        return self._dual_of(x, step, eta, lax.optimization_barrier(slope + curve(move)))
 
     def levelled(self, x: Point, moving: Bool[Array, "..."]) -> Dual:
         if x.ndim > 1:
@@ -159,22 +162,33 @@ class RowRisk(Risk):
         eta = self.predictor(x)
         if self.loss.shift_invariant:
             return self._dual_of(x, jnp.zeros(1), eta, jax.grad(self.total)(eta))._replace(stir=0.0)
-        # The barrier stops XLA from computing the exponentials again for each use.
-        slope, bend = lax.optimization_barrier(jax.jvp(jax.grad(self.total), (eta,), (jnp.ones_like(eta),)))
-        pull, curvature = jnp.sum(slope), jnp.sum(bend)
-        step = jnp.where(moving & (curvature > 0), -pull / curvature, 0)
+        slope, bend = self._slope_and_bend(eta)
+        step = jnp.where(moving & (jnp.sum(bend) > 0), -jnp.sum(slope) / jnp.sum(bend), 0)
         stir = jnp.abs(step) * jnp.sqrt(jnp.sum(bend**2 / jnp.where(self.weights > 0, self.weights, 1)))
-        dual = self._dual_of(x, step[None], eta, slope + bend * step)._replace(stir=stir)
+        return self._bent_dual(x, step[None], eta, slope, bend, step)._replace(stir=stir)
+
+    def _slope_and_bend(self, eta: Rows) -> tuple[Rows, Rows]:
+        # The barrier stops XLA from computing the exponentials again for each use.
+        return lax.optimization_barrier(jax.jvp(jax.grad(self.total), (eta,), (jnp.ones_like(eta),)))
+
+    def _bent_dual(self, x: Point, step: Point, eta: Rows, slope: Rows, bend: Rows, move: Array) -> Dual:
+        """The dual point of a step that changes each row's predictor by `move`, which may be one number."""
+        dual = self._dual_of(x, step, eta, slope + bend * move)
         if not self.loss.divergence:
             return dual
         pearson = jnp.sum(jnp.where(slope == 0, 0, slope**2 / bend))
+        if move.ndim:
+            move = jnp.where(self.weights > 0, move, 0)
+            along, square = jnp.sum(slope * move), jnp.sum(bend * move**2)
+        else:
+            along, square = jnp.sum(slope) * move, jnp.sum(bend) * move**2
 
         def slack(shrink: Array) -> Scalar:
             """A divergence is at most the χ² distance, which needs no logarithms, and is convex in `shrink`."""
-            rest, moved = 1 - shrink, shrink * step
-            square = rest**2 * pearson - 2 * rest * moved * pull + moved**2 * curvature
-            bound = jnp.fmin(square, rest * self.total(eta) + moved * step * curvature)
-            return jnp.where(jnp.abs(step) <= 1, bound, jnp.inf)
+            rest = 1 - shrink
+            distance = rest**2 * pearson - 2 * rest * shrink * along + shrink**2 * square
+            bound = jnp.fmin(distance, rest * self.total(eta) + shrink * square)
+            return jnp.where(jnp.max(jnp.abs(move)) <= 1, bound, jnp.inf)
 
         return dual._replace(slack=slack)
 
