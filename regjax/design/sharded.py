@@ -24,14 +24,15 @@ def mesh_of(array: Any) -> Any:
     """The mesh of several devices that an array lies on, if any. Under a trace it is an abstract one."""
     if not isinstance(array, jax.Array):
         return None
-    sharding = jax.typeof(array).sharding if isinstance(array, jax.core.Tracer) else array.sharding
+    sharding: Any = jax.typeof(array).sharding if isinstance(array, jax.core.Tracer) else array.sharding
     spread = isinstance(sharding, NamedSharding) and sharding.mesh.size > 1
     return sharding.mesh if spread and AxisType.Manual not in sharding.mesh.axis_types else None
 
 
 def row_axes(X: Array) -> tuple[str, ...]:
     """The axes of X's mesh that its rows are split over. Where it does not say, as under a trace, all that fit."""
-    mesh, spec = mesh_of(X), () if isinstance(X, jax.core.Tracer) else X.sharding.spec  # type: ignore[attr-defined]
+    mesh = mesh_of(X)
+    spec: Any = () if isinstance(X, jax.core.Tracer) else X.sharding.spec  # type: ignore[attr-defined]
     if len(spec) and spec[0]:
         return spec[0] if isinstance(spec[0], tuple) else (spec[0],)
     axes: list[str] = []

@@ -24,7 +24,7 @@ def streams(X: np.ndarray, arguments: dict[str, Any]) -> bool:
     """
     if X.size <= LOADED_ENTRIES or arguments.get("solver") is not None or is_traced(list(arguments.values())):
         return False
-    screened = getattr(arguments.get("penalty"), "smooth", False) is False
+    screened = not getattr(arguments.get("penalty"), "smooth", False)
     if getattr(arguments.get("loss"), "quadratic", True) and (screened or X.shape[1] < min(len(X), MAX_WHOLE)):
         return True
     try:

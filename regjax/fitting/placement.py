@@ -93,7 +93,7 @@ def _off_mesh(tree: Any, settle: bool) -> Any:
         if mesh_of(node) is None or is_traced(node):
             return node
         if jax.dtypes.issubdtype(node.dtype, jax.dtypes.prng_key):
-            return jax.random.wrap_key_data(to_host(jax.random.key_data(node)), impl=jax.random.key_impl(node))
+            return jax.random.wrap_key_data(plain(jax.random.key_data(node)), impl=jax.random.key_impl(node))
         return jnp.asarray(to_host(node))
 
     return jax.tree.map(plain, tree, is_leaf=lambda node: hasattr(node, "holding"))

@@ -31,6 +31,7 @@ from regjax.solvers.verdicts import announce
 
 FEW_COLUMNS = 32
 """A Gram matrix this small is solved in less time than it takes to hand a fold to a thread."""
+FEW_ENTRIES = 2**17
 MOST_PRODUCTS = 64
 
 
@@ -72,16 +73,11 @@ def cross_validate(
 def validate(task: Task, lams: Any, folds: Folds, score: Score, keep_predictions: bool = False) -> CrossValidation:
     """`cross_validate` for arguments that have been read."""
     X, loss = task.sample.X, task.model.loss
-    (n, p), count = X.shape, len(folds.held)
+    n, p = X.shape
     task = reweighted(task, np.ones(n) if task.sample.weights is None else task.sample.weights)
     traced = is_traced(task.sample, task.model, task.solver, task.tol, task.max_steps, task.init, lams)
     plan = Plan(None if score.function else score, keep_predictions or not score.shift_invariant, traced)
-    products = own = None
-    fits = count <= MOST_PRODUCTS and 16 * count * p**2 <= spare_bytes() * (4 if isinstance(X, Streamed) else 1)
-    if uses_gram(task, lams) and folds.trained is None and task.y.ndim == 1 and fits:
-        products, own = fold_products(task.sample, folds.held)
-        squares = score.name in ("deviance", "mse") and not (plan.keeps_rows or traced)
-        own = own if squares and (isinstance(X, Streamed) or n > max(2 * count * p, 2**17 // p)) else None
+    products, own = _products(task, lams, folds, plan)
     if lams is None:
         whole = None if products is None else _last(products)
         lams = default_grid(task, set_up(task.sample, task.model, uses_gram(task, lams), whole), None)
@@ -100,6 +96,18 @@ def validate(task: Task, lams: Any, folds: Folds, score: Score, keep_predictions
     return CrossValidation(
         path, outcome.scores, outcome.weight, outcome.converged, kept, score.name, score.greater_is_better
     )
+
+
+def _products(task: Task, lams: Any, folds: Folds, plan: Plan) -> tuple[Array | None, Array | None]:
+    """The training rows' cross products if one pass can serve every fold, and the held-out rows' if they score it."""
+    (n, p), count, streamed = task.sample.X.shape, len(folds.held), isinstance(task.sample.X, Streamed)
+    fits = count <= MOST_PRODUCTS and 16 * count * p**2 <= spare_bytes() * (4 if streamed else 1)
+    if not (uses_gram(task, lams) and task.y.ndim == 1 and folds.trained is None and fits):
+        return None, None
+    training, own = fold_products(task.sample, folds.held)
+    squares = plan.score is not None and plan.score.name in ("deviance", "mse") and not (plan.keeps_rows or plan.traced)
+    quicker = streamed or (n > 2 * count * p and n * p > FEW_ENTRIES)
+    return training, own if squares and quicker else None
 
 
 def _one_by_one(plan: Plan, task: Task, lams: Any, stacked: Fold, score: Score) -> tuple[Path, Outcome]:

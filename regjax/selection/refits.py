@@ -2,6 +2,8 @@
 
 import contextvars
 import dataclasses
+import functools
+import operator
 import os
 import queue
 from collections.abc import Callable, Sequence
@@ -135,13 +137,11 @@ def each(
     `first` is other work, whose result comes first. It runs in the caller's thread, so that it may warn.
     """
     reads = (task.sample, task.model, task.solver, task.tol, task.init, inputs)
-    jobs = [first] * (first is not None)
+    jobs = [] if first is None else [first]
     if is_traced(frozen(reads)):
         results = in_lanes(function, jax.tree.map(lambda *leaves: jnp.stack(leaves), *items), _width(task, None))
-        return [job() for job in jobs if job] + [
-            jax.tree.map(lambda leaf, k=k: leaf[k], results) for k in range(len(items))
-        ]
-    jobs += [lambda item=item: function(item) for item in items]  # type: ignore[misc]
+        return [job() for job in jobs] + [jax.tree.map(operator.itemgetter(k), results) for k in range(len(items))]
+    jobs += [functools.partial(function, item) for item in items]
     return _in_threads(label, jobs, 1 if is_traced(reads) else min(_workers(task), len(jobs)))
 
 

@@ -167,3 +167,15 @@ def test_the_curve_has_derivatives_with_and_without_jit():
 
     expected = float(score(0.100001) - score(0.099999)) / 2e-6
     assert (jax.grad(score)(0.1), jax.jit(jax.grad(score))(0.1)) == pytest.approx((expected, expected), rel=1e-6)
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-7])
+def test_tall_folds_are_scored_to_full_precision_however_small_the_residuals(noise):
+    random = np.random.default_rng(0)
+    X, labels = random.normal(size=(3400, 40)), np.arange(3400) % 2
+    y = X @ random.normal(size=40) + noise * random.normal(size=3400)
+    cv = rj.cross_validate(X, y, [1e-30], labels)
+    A = np.column_stack([np.ones(3400), X])
+    for k in range(2):
+        residuals = y - A @ np.linalg.lstsq(A[labels != k], y[labels != k])[0]
+        assert cv.scores[k, 0] == pytest.approx(np.mean(residuals[labels == k] ** 2), rel=1e-6, abs=0)
