@@ -111,8 +111,7 @@ def stability_selection(
     _check(task, lams, q, resamples, threshold)
     setup = set_up(task.sample, task.model, False)
     candidates, always = _roles(setup)
-    groups = groups_of(task.model)
-    variables = np.arange(len(always)) if groups is None else np.asarray(groups)
+    variables = _variables(task)
     widths = np.bincount(variables[candidates])
     count = int(np.count_nonzero(widths))
     if count == 0:
@@ -184,6 +183,15 @@ def _roles(setup: Setup) -> tuple[Bool[np.ndarray, "p"], Bool[np.ndarray, "p"]]:
         for flags in (box.lower < box.upper, box.penalised, (box.lower > 0) | (box.upper < 0))
     )
     return moves & penalised & ~off_zero, (moves & ~penalised) | off_zero
+
+
+def _variables(task: Task) -> Int[np.ndarray, "p"]:
+    """A number for each column, which those that are selected as one share."""
+    if (groups := groups_of(task.model)) is not None:
+        return np.asarray(groups)
+    owners = task.schema.columns.owners
+    # The two indicators of a two-level column say the same thing, and would split its vote.
+    return np.where(np.bincount(owners)[owners] == 2, np.searchsorted(owners, owners), np.arange(len(owners)))
 
 
 def _grid(task: Task, setup: Setup) -> Float[np.ndarray, "L"]:

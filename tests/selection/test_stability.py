@@ -178,3 +178,12 @@ def test_other_data_keeps_the_columns_that_carry_the_signal(case):
     }[case]
     stable = rj.stability_selection(X, y, q=2, resamples=4, **model)
     np.testing.assert_array_equal(stable.frequency, np.isin(range(8), [1, 5]))
+
+
+def test_the_two_indicators_of_a_two_level_column_are_one_variable():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(120, 6)), columns=list("abcdef"))
+    X["kind"] = random.choice(["this", "that"], 120)
+    stable = rj.stability_selection(X, 9.0 * (X["kind"] == "this") + X["a"], q=2, resamples=4, threshold=0.75)
+    assert sorted(stable.selected_names) == ["a", "kind=that", "kind=this"]
+    assert stable.expected_false == 2**2 / (0.5 * 7)
