@@ -30,7 +30,7 @@ def read_target(y: Any, n: int, loss: Loss, classes: Labels | None = None) -> tu
     if y.ndim == 2 and y.shape[1] == 1 and not loss.outputs(y):
         y = y[:, 0]
     if y.ndim > 1 and loss.by_row and not loss.outputs(y):
-        several = ", or a row of targets" if loss.outputs(np.zeros((n, 2))) else ""
+        several = ", or a row of targets" if loss.outputs(y.reshape(n, -1)) else ""
         raise ValueError(f"y must be one value per row{several}, but has shape {y.shape}")
     require("y", y, loss.accepts(y), loss.rule)
     return y, classes

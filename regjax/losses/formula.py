@@ -69,7 +69,7 @@ class Formula(Node):
                 if isinstance(atom, Literal) and not exponent:
                     inputs[place] = Var(atom.aval)
                     variables.append(inputs[place])
-                    constants.append(np.asarray(atom.val, atom.aval.dtype))
+                    constants.append(np.asarray(atom.val, atom.aval.dtype))  # type: ignore[attr-defined]
             equations.append(equation.replace(invars=inputs))
         jaxpr = closed.jaxpr.replace(constvars=[], invars=[*variables, *closed.jaxpr.invars], eqns=equations)
         # A custom derivative's rule keeps its own copy of an array that it closes over, which no text shows.

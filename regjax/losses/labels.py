@@ -19,7 +19,7 @@ def distinct_labels(name: str, values: Any) -> tuple[Any, ...]:
         found = set(values.ravel().tolist()) if values.dtype == object else np.unique(values).tolist()
         labels = [label.item() if isinstance(label, np.generic) else label for label in found]
         if not any(label is None or label != label for label in labels):
-            unordered = len({type(label) for label in labels}) == 1 and type(labels[0]).__lt__ is object.__lt__
+            unordered = len({type(label) for label in labels}) == 1 and labels[0].__lt__(labels[0]) is NotImplemented
             return tuple(sorted(labels, key=str) if unordered else sorted(labels))
     except TypeError:
         pass

@@ -10,6 +10,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from regjax.design import Design
+from regjax.design.base import SPARE_ENTRIES
 from regjax.losses import Loss
 from regjax.node import Node
 from regjax.objective.outputs import curvature_by_row, for_each_output, joint_hessian
@@ -115,18 +116,19 @@ class RowRisk(Risk):
             return self.design.gram(curve(jnp.ones_like(eta)), index)
         if self.loss.quadratic:
             return for_each_output(self.design.gram(self.weights, index), x.shape[1])
+        part = self.design if index is None else self.design.take(index)
         if self.loss.by_row:
-            curvature = curvature_by_row(curve, eta)
-            return joint_hessian(
-                self.design if index is None else self.design.take(index), curvature, self.loss.contrasts
-            )
-        columns = self.design.columns(index)
-        if x.ndim == 1:
-            known = self.loss.hessian(self.y, eta, self.weights, columns)
-            return matmul(jax.vmap(curve)(columns), columns.T) if known is None else known
-        units = jnp.eye(x.shape[1], dtype=x.dtype)
-        curved = jax.vmap(lambda column: jax.vmap(lambda unit: curve(jnp.outer(column, unit)))(units))(columns)
-        return matmul(columns, curved).reshape(len(columns) * len(units), -1)
+            return joint_hessian(part, curvature_by_row(curve, eta), self.loss.contrasts)
+        small = x.ndim == 1 and part.factorised and part.entries <= SPARE_ENTRIES
+        if small and (known := self.loss.hessian(self.y, eta, self.weights, part.columns())) is not None:
+            return known
+        size = part.shape[1] * x[0].size
+
+        def column(j: Array) -> Array:
+            unit = (jnp.arange(size) == j).astype(x.dtype).reshape(-1, *x.shape[1:])
+            return part.transposed_times(curve(part.times(unit))).ravel()
+
+        return lax.map(column, jnp.arange(size), batch_size=min(32, size))  # X may be too large to form
 
     def take(self, index: Int[Array, "k"] | None = None) -> "RowRisk":
         return RowRisk(self.design.take(index), self.loss, self.y, self.weights, self.offset)

@@ -123,6 +123,7 @@ def _check_training_rows(folds: Folds, task: Task, rows: np.ndarray) -> None:
         except ValueError as error:
             message = f"folds leaves fold {label!r} with training rows that cannot be fitted: {error}"
             if kept.any() and task.model.loss.classifies and task.schema.classes:
-                absent = np.setdiff1d(np.arange(len(task.schema.classes)), task.model.loss.strata(task.y[kept[:-1]]))
-                message += "".join(f". The label {task.schema.classes[int(k)]!r} is left out" for k in absent[:1])
+                present = set(np.asarray(_strata(task))[kept[:-1]])
+                absent = [label for code, label in enumerate(task.schema.classes) if code not in present]
+                message += "".join(f". The label {label!r} is left out" for label in absent[:1])
             raise ValueError(message) from None
