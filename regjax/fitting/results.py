@@ -102,10 +102,14 @@ class _Result(eqx.Module):
         object.__setattr__(self, "estimates", estimates)
         return self.holding(None)
 
+    def _settled_if_possible(self) -> Self:
+        with contextlib.suppress(ValueError):  # too large to compute, which reading df will say
+            return self._settled()
+        return self
+
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the degrees of freedom, and never the rows that they come from."""
-        with contextlib.suppress(ValueError):  # too large to compute, which reading df will say
-            self._settled()
+        self._settled_if_possible()
         return self.__dict__
 
     @property
@@ -202,7 +206,7 @@ class Fit(_Result):
 
     def summary(self, most: int | None = 50) -> str:
         """The strength, the quality of the fit and the first `most` kept coefficients by name, as text."""
-        return fit_summary(self._settled(), most)
+        return fit_summary(self._settled_if_possible(), most)
 
     def to_frame(self) -> "pd.DataFrame":
         """The intercept and every coefficient, indexed by name."""
@@ -224,7 +228,7 @@ class Path(_Result):
 
     def to_frame(self, kind: Literal["coef", "statistics"] = "coef") -> "pd.DataFrame":
         """A row per strength: the intercept and the coefficients, or the size, deviance and certificate of each fit."""
-        return path_frame(self._settled() if kind == "statistics" else self, kind)
+        return path_frame(self._settled_if_possible() if kind == "statistics" else self, kind)
 
     def best(self, criterion: Criterion = "bic", gamma: ScalarLike = 1.0) -> Fit:
         """The fit with the least "aic", "bic", "ebic" or "gcv". `gamma` is EBIC's."""

@@ -45,7 +45,7 @@ class Multinomial(Loss):
             raise ValueError(f"classes must make at least two classes, but is {classes!r}")
 
     def value(self, y: Table, eta: Table) -> Rows:
-        return _log_sum_exp(jnp.transpose(eta)) + jnp.sum((x_log_x(y) - y * eta).T, axis=0)
+        return _log_sum_exp(jnp.transpose(eta)) - _added((y * eta).T) + _added(x_log_x(y).T)
 
     def mean(self, eta: Table) -> Table:
         return jax.nn.softmax(eta, axis=-1)
@@ -54,6 +54,13 @@ class Multinomial(Loss):
         mean = y + slope
         inside = jnp.all(mean >= -8 * epsilon(), axis=1) & (jnp.abs(slope.sum(axis=1)) <= epsilon() ** 0.5)
         return jnp.where(inside, _added((x_log_x(mean) - x_log_x(y)).T), jnp.inf)
+
+    def slack(self, y: Table, eta: Table, slope: Table) -> Rows:
+        """The Kullback-Leibler divergence of y + slope from the probabilities, in one pass."""
+        mean, slope, eta = (y + slope).T, slope.T, eta.T
+        inside = _across(jnp.minimum, jnp.min, mean) >= -8 * epsilon()
+        inside &= jnp.abs(_added(slope)) <= epsilon() ** 0.5
+        return jnp.where(inside, _log_sum_exp(eta) + _added(x_log_x(mean) - mean * eta), jnp.inf)
 
     def outputs(self, y: Table) -> tuple[int, ...]:
         return y.shape[1:]

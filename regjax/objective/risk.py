@@ -11,7 +11,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from regjax.design import Design
 from regjax.design.base import SPARE_ENTRIES
-from regjax.losses import Loss
+from regjax.design.sharded import mesh_of
+from regjax.losses import Loss, Multinomial
 from regjax.node import Node
 from regjax.objective.outputs import curvature_by_row, for_each_output, joint_hessian
 from regjax.precision import epsilon, matmul
@@ -84,6 +85,10 @@ class RowRisk(Risk):
     def total(self, eta: Float[Array, "n ..."]) -> Scalar:
         return self.loss.total(self.y, self._tamed(eta), self.weights)
 
+    @property
+    def _inverse_weights(self) -> Float[Array, "n"]:
+        return jnp.where(self.weights > 0, 1 / self.weights, 0)
+
     def _tamed(self, eta: Float[Array, "n ..."]) -> Float[Array, "n ..."]:
         """A row of weight zero may be far out, where the loss overflows, and 0·∞ is NaN."""
         if self.loss.quadratic or not self.loss.by_row:
@@ -119,9 +124,11 @@ class RowRisk(Risk):
         part = self.design if index is None else self.design.take(index)
         if self.loss.by_row:
             return joint_hessian(part, curvature_by_row(curve, eta), self.loss.contrasts)
-        small = x.ndim == 1 and part.factorised and part.entries <= SPARE_ENTRIES
-        if small and (known := self.loss.hessian(self.y, eta, self.weights, part.columns())) is not None:
-            return known
+        if x.ndim == 1 and part.factorised and part.entries <= SPARE_ENTRIES:
+            if mesh_of(columns := part.columns()) is not None:  # comparing rows gathers them, so one column at a time
+                return lax.map(lambda column: matmul(columns, curve(column)), columns)
+            if (known := self.loss.hessian(self.y, eta, self.weights, columns)) is not None:
+                return known
         size = part.shape[1] * x[0].size
 
         def column(j: Array) -> Array:
@@ -144,7 +151,11 @@ class RowRisk(Risk):
         slope, curve = self.slopes(eta)
         if self.loss.quadratic:
             return -slope.sum(axis=0)
-        hessian = curvature_by_row(curve, eta).sum(axis=-1)
+        if isinstance(self.loss, Multinomial):  # the probabilities' covariance, in a third of autodiff's time
+            expected = slope.T + self.weights * self.y.T
+            hessian = jnp.diag(expected.sum(axis=1)) - matmul(expected * self._inverse_weights, expected.T)
+        else:
+            hessian = curvature_by_row(curve, eta).sum(axis=-1)
         if self.loss.contrasts:  # the slope has no part along the flat direction, so any curvature there will do
             hessian += jnp.trace(hessian) / hessian.size
         nudge = epsilon() * jnp.diag(hessian) + jnp.finfo(x.dtype).tiny ** 0.5
@@ -199,7 +210,7 @@ class RowRisk(Risk):
             return Dual(step, jnp.zeros_like(x), lambda shrink: jnp.full((), jnp.nan, x.dtype))
 
         def slack(shrink: Array) -> Scalar:
-            rate = (shrink * slope.T * jnp.where(self.weights > 0, 1 / self.weights, 0)).T
+            rate = (shrink * slope.T * self._inverse_weights).T
             rows = self.loss.slack(self.y, self._tamed(eta), rate)
             assert rows is not None
             return matmul(jnp.where(self.weights > 0, rows, 0), self.weights)
