@@ -12,8 +12,8 @@ from regjax.sklearn import Classifier, ClassifierCV, Regressor, RegressorCV
 UNFITTED = ("tag_types", "tags_renamed", "repr", "init", "mixin", "unfitted", "default", "get_params", "requires_y")
 OWN = {
     Regressor: ("check_",),
-    Classifier: (*UNFITTED, "classifiers_train", "one_label", "regression_target", "supervised_y"),
-    RegressorCV: (*UNFITTED, "1sample", "overwrite_params", "returns_self"),
+    Classifier: (*UNFITTED, "one_label", "regression_target"),
+    RegressorCV: (*UNFITTED, "1sample"),
     ClassifierCV: (*UNFITTED, "regression_target", "1sample", "equivalence_on_dense"),
 }
 
