@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from regjax.precision import accelerated
+from regjax import precision
 
 ALWAYS_FITS = 2**28
 
@@ -20,7 +20,7 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 def require_memory(needed: float, job: str, remedy: str) -> None:
     """Raises a ValueError if `job` needs more bytes than the host has available. An accelerator speaks for itself."""
-    if needed <= ALWAYS_FITS or accelerated():
+    if needed <= ALWAYS_FITS or precision.accelerated():
         return
     import psutil
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from regjax import precision
 from regjax.arguments import is_traced, require_finite
 from regjax.design import Dense, Design, Sparse
 from regjax.design.memory import aligned, require_memory
@@ -72,6 +73,8 @@ def _shift(X: Any, rows: Any, weights: Any, columns: Columns) -> tuple[Design, A
     """X less a typical row, on the device, and that row."""
     if hasattr(X, "shifted"):
         return X.shifted(rows)
+    if precision.accelerated() and isinstance(X, np.ndarray) and X.dtype == working_dtype():
+        X = jax.device_put(X)  # where the shift is far quicker, and no digits are lost on the way
     design: Design
     if isinstance(X, jax.Array):
         shifted, origin, square = _shift_on_device(X, rows)
@@ -116,7 +119,8 @@ def _require_finite(X: Any, columns: Columns) -> None:
     elif not isinstance(X, jax.Array):
         require_finite("X", X, columns.names)
     elif not is_traced(bad := _first_bad(X)) and bad[0]:
-        refuse_entry(*jax.device_get(bad), columns.names)
+        count, value, row, column = jax.device_get(bad)
+        refuse_entry(count, value, row, column, columns.names)
 
 
 @jax.jit
