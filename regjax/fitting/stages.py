@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from regjax import precision
 from regjax.arguments import frozen, is_traced
 from regjax.fitting.model import Task
 from regjax.fitting.route import Stage, route
@@ -29,7 +30,7 @@ from regjax.solvers.walk import Limits, Trail, first_state, walk
 from regjax.solvers.working_set import crowded, first_promise, screened_walk
 
 ENTRIES_BETWEEN_PAUSES = 5e8
-"""How many entries of X a stage reads between pauses: a few tenths of a second."""
+"""How many entries of X a stage reads between pauses: a few tenths of a second on a CPU."""
 SPARSE_COST = 20
 """How many dense entries a step reads in the time that it takes over a sparse one."""
 
@@ -51,13 +52,7 @@ def solve(
     inputs = (task.sample, setup, lams, start, task.tol, task.max_steps, task.solver)
     traced = is_traced(inputs) and is_traced(inputs := frozen(inputs))
     sample, setup, lams, start, tol, max_steps, solver = inputs
-    risk, trail = setup.shell.risk, None
-    entries = setup.shell.start.size * (len(risk.gram) if isinstance(risk, GramRisk) else len(sample.y))
-    if sample.X.sparse and isinstance(risk, RowRisk):
-        entries = min(
-            entries, SPARSE_COST * (sample.X.entries + sum(sample.X.shape)) * math.prod(setup.shell.start.shape[1:])
-        )
-    fuel = int(ENTRIES_BETWEEN_PAUSES // (entries + 50_000)) + 1
+    risk, trail, fuel = setup.shell.risk, None, _steps_between_pauses(sample, setup)
     task = dataclasses.replace(task, solver=solver, tol=tol, max_steps=max_steps)
     for stage in route(task, isinstance(risk, GramRisk), spectrum, traced):
         if not stage.suits(trail):
@@ -79,6 +74,14 @@ def solve(
             break
     assert trail is not None
     return trail
+
+
+def _steps_between_pauses(sample: Sample, setup: Setup) -> int:
+    risk, start, X = setup.shell.risk, setup.shell.start, sample.X
+    entries = start.size * (len(risk.gram) if isinstance(risk, GramRisk) else len(sample.y))
+    if X.sparse and isinstance(risk, RowRisk):
+        entries = min(entries, SPARSE_COST * (X.entries + sum(X.shape)) * math.prod(start.shape[1:]))
+    return int(ENTRIES_BETWEEN_PAUSES // (entries / (200 if precision.accelerated() else 1) + 50_000)) + 1
 
 
 def _lays_out(stage: Stage) -> bool:
