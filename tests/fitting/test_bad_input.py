@@ -27,7 +27,7 @@ def spoilt(array, place, value):
         ({"X": X[:, :0]}, "X has no columns"),
         ({"y": spoilt(y, 5, np.inf)}, "y .* infinity at index 5"),
         ({"y": y[:-1]}, "y has length 59, but X has 60 rows"),
-        ({"y": X[:, :2]}, "y must be one value per row"),
+        ({"y": X[:, :2], "loss": rj.losses.Huber()}, "y must be one value per row"),
         ({"y": ["a"] * 60}, "y must hold real numbers"),
         ({"y": np.arange(60) % 3, "loss": LOSSES["logistic"]}, "y must be two classes.* 2 at index 2"),
         ({"y": np.ones(60), "loss": LOSSES["logistic"]}, "y has only one class"),
