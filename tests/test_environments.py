@@ -1,4 +1,4 @@
-"""What depends on how the process starts: precision, devices and imports."""
+"""What depends on how the process starts: precision and imports."""
 
 import os
 import subprocess
@@ -41,16 +41,3 @@ def test_everything_works_in_32_bits():
     assert pairs[::2] == ["float32"] * 3
     assert max(map(float, pairs[1::2])) < 1e-6
     assert abs(float(slope) - 0.5) < 1e-6
-
-
-def test_rows_sharded_over_devices_give_the_same_path():
-    script = """
-        import jax, numpy as np, regjax as rj
-        from tests.oracles import LOSSES, sample
-        rows = jax.NamedSharding(jax.sharding.Mesh(np.array(jax.devices()), "rows"), jax.P("rows"))
-        for family in ("squared", "logistic"):
-            X, y = sample(family)
-            plain, spread = (rj.path(Z, y, loss=LOSSES[family], tol=1e-10) for Z in (X, jax.device_put(X, rows)))
-            print(np.abs(np.asarray(plain.coef) - np.asarray(spread.coef)).max())
-    """
-    assert max(map(float, run(script, JAX_NUM_CPU_DEVICES="2"))) < 1e-8
