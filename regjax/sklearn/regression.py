@@ -1,5 +1,6 @@
 """The estimators of a number, a count, several targets or a time to an event."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ class Regression(RegressorMixin, Estimator):
         return tags
 
 
+@dataclasses.dataclass(repr=False, eq=False)
 class Regressor(Regression, AtOneStrength):
     """`rj.fit` as a scikit-learn regressor: by default the lasso on standardised columns, at `lam=0.01`.
 
@@ -49,6 +51,7 @@ class Regressor(Regression, AtOneStrength):
     """
 
 
+@dataclasses.dataclass(repr=False, eq=False)
 class RegressorCV(Regression, CrossValidated):
     """`rj.cross_validate` as a scikit-learn regressor. After `fit`, `lam_` is the strength and `cv_` the curve.
 
