@@ -58,7 +58,7 @@ def _counted(task: Task, trail: Trail) -> bool:
     if task.solver is not None:
         return isinstance(task.solver, Newton)
     pivoted = not (accelerated() or task.sample.X.sparse)
-    return pivoted or is_traced(trail) or np.count_nonzero(np.asarray(trail.x)) > MAX_RANKED
+    return pivoted or is_traced(trail) or int(np.count_nonzero(np.asarray(trail.x))) > MAX_RANKED
 
 
 @dataclasses.dataclass(frozen=True)

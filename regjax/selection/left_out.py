@@ -37,8 +37,9 @@ def leave_one_out(
     """`cross_validate` with one fold per row, from one path, and with the columns' scaling held fixed.
 
     It is exact for ridge with the squared loss and no bounds. Other models take one Newton step from the full fit
-    towards each refit (Rad and Maleki, 2020). A strength whose fit interpolates the rows gets the worst score.
-    Where no such step holds, as for Cox, MCP and SCAD, each row gets a path of its own, as in `cross_validate`.
+    towards each refit (Rad and Maleki, 2020). A lasso that interpolates the rows gets the worst score.
+    Where no such step holds, each row gets a path of its own, as in `cross_validate`: under the losses Cox, Huber and
+    Custom, and the penalties MCP and SCAD.
 
     "auc", "concordance" and a score function need many rows, so they are taken over all the left-out predictions at
     once, and `scores` then holds the jackknife values of ten groups of rows, which give `se`.

@@ -23,8 +23,9 @@ from regjax.fitting.route import has_spectrum, spectrum_of
 from regjax.fitting.run import Solved
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup, set_up
+from regjax.losses import Custom, Huber
 from regjax.objective.problem import Problem
-from regjax.objective.regulariser import Elastic
+from regjax.objective.regulariser import Elastic, Kinked
 from regjax.objective.risk import RowRisk, Scalar
 from regjax.penalties.folded import FoldedConcave
 from regjax.precision import compiled, epsilon
@@ -33,11 +34,18 @@ from regjax.solvers.spectral import Spectrum
 
 OWN_SHARE = 0.25
 """A coefficient rests on a row that gives more than this share of its variance."""
+MOST_LEVERAGE = 0.5
+"""Leaving out a row of more leverage changes the support too much for a step on it to follow."""
 
 
 def has_formula(model: Model) -> bool:
-    """Whether a step from the full fit says anything: not if rows are compared, or if the penalty is concave."""
-    return model.loss.by_row and not isinstance(model.penalty, FoldedConcave)
+    """Whether a step from the full fit comes near a refit.
+
+    It does not where rows are compared or the penalty is concave, nor where the curvature may sit in a few rows that
+    change from one refit to the next, as under Huber's loss or a smoothed quantile.
+    """
+    sharp = isinstance(model.loss, Huber | Custom) and not model.loss.quadratic
+    return model.loss.by_row and not sharp and not isinstance(model.penalty, FoldedConcave)
 
 
 def left_out_predictors(task: Task, solved: Solved) -> tuple[Float[Array, "L n ..."], Bool[np.ndarray, "n"]]:
@@ -49,7 +57,7 @@ def left_out_predictors(task: Task, solved: Solved) -> tuple[Float[Array, "L n .
     if splits_by_target(model, solved.setup):
         etas = []
         for k, (sample, setup) in enumerate(each_target(task.sample, model)):
-            trail = solved.trail._replace(points=np.asarray(solved.trail.points)[..., k])
+            trail = solved.trail._replace(points=jax.device_get(solved.trail.points)[..., k])
             etas.append(_elastic(dataclasses.replace(task, sample=sample), solved._replace(setup=setup, trail=trail)))
         return jnp.stack(etas, axis=-1), none
     if model.elastic and solved.setup.shell.start.ndim == 1:
@@ -107,7 +115,7 @@ def _exact(
 
 
 def _stepped(step: Any, task: Task, solved: Solved) -> Any:
-    points, weights = np.asarray(solved.trail.points), row_weights(task)
+    points, weights = jax.device_get(solved.trail.points), row_weights(task)
     kept = (points != 0).reshape(*points.shape[:2], -1).any(axis=2).sum(axis=1).max()
     if not task.sample.X.factorised:
         require_memory(8 * 6 * kept * len(weights), f"leave_one_out with {kept} columns kept", "Use rj.cross_validate")
@@ -123,37 +131,35 @@ def _joint_step(problem: Problem, rows: RowRisk | None, response: Response) -> t
     (k, n), eye = columns.shape, jnp.eye(eta[0].size, dtype=eta.dtype)
     slope, curve = rows.slopes(eta)
     slope = slope.reshape(n, -1)
-    curvature = jax.vmap(lambda unit: curve(jnp.tile(unit, (n, 1)).reshape(eta.shape)).reshape(n, -1), 0, 2)(eye)
+    units = jnp.tile(eye[:, None], (1, n, 1)).reshape(len(eye), *eta.shape)
+    curvature = jax.vmap(curve, 0, -1)(units).reshape(n, *eye.shape)
     easing = -inverse @ (columns @ slope).ravel()
     variance = jnp.sum(inverse @ response.hessian * inverse, axis=1)
     by_output = inverse.reshape(-1, k, len(eye)).transpose(1, 0, 2)
 
-    def one(row: tuple[Array, ...]) -> tuple[Array, Array, Array]:
-        z, slope, curvature, weight = row
+    kinked, contrasts = "smooth" not in problem.abilities, rows.loss.contrasts
+
+    def one(z: Array, slope: Array, curvature: Array, weight: Scalar) -> tuple[Array, Array]:
         move = jnp.tensordot(z, by_output, 1)
         reach = jnp.tensordot(z, move.reshape(k, *eye.shape), 1)
         spare = eye - reach @ curvature
         pushed = reach @ slope + weight * (z @ easing.reshape(k, -1))
         change = pushed / spare[0] if len(eye) == 1 else jnp.linalg.solve(spare, pushed)
-        defined = jnp.linalg.det(spare) > epsilon() ** 0.5
+        trusted = jnp.linalg.det(spare) > epsilon() ** 0.5
+        if kinked:
+            trusted &= jnp.sum(reach * curvature) < MOST_LEVERAGE * (len(eye) - contrasts)
         if response.coordinates is None:
-            return change, defined, jnp.zeros((), bool)
+            return change, ~trusted
         box = problem.regulariser
         x, lower, upper, penalised = (
             values[response.coordinates].ravel() for values in (response.x, box.lower, box.upper, box.penalised)
         )
         target = x + move @ (slope + curvature @ change) + weight * easing
-        stops = (
-            (penalised & (target * x < 0) & ("smooth" not in problem.abilities)) | (target < lower) | (target > upper)
-        )
-        return change, defined, jnp.any(stops & (jnp.sum(move @ curvature * move, axis=1) > OWN_SHARE * variance))
+        stops = (penalised & (target * x < 0) & kinked) | (target < lower) | (target > upper)
+        return change, ~trusted | jnp.any(stops & (jnp.sum(move @ curvature * move, axis=1) > OWN_SHARE * variance))
 
-    change, defined, stopped = in_batches(
-        lambda *row: one(row), inverse[0].size * len(eye), columns.T, slope, curvature, rows.weights
-    )
-    interpolates = response.trace > (jnp.sum(rows.weights > 0) - 0.5) * (len(eye) - rows.loss.contrasts)
-    eta = jnp.where(defined, (eta + change.reshape(eta.shape)).T, jnp.nan).T
-    return eta, (stopped | ~defined) & ~interpolates
+    change, doubtful = in_batches(one, len(inverse) * len(eye), columns.T, slope, curvature, rows.weights)
+    return eta + change.reshape(eta.shape), doubtful
 
 
 def _newton_step(problem: Problem, rows: RowRisk | None, response: Response) -> Float[Array, "n"]:
@@ -189,7 +195,7 @@ def _newton_step(problem: Problem, rows: RowRisk | None, response: Response) -> 
 
 
 def _held(
-    response: Response, box: Elastic, bearing: Float[Array, "k n"], steps: Float[Array, "k n"], alone: Bool[Array, "n"]
+    response: Response, box: Kinked, bearing: Float[Array, "k n"], steps: Float[Array, "k n"], alone: Bool[Array, "n"]
 ) -> tuple[Int[Array, "n"], Float[Array, "n"], Bool[Array, "n"]]:
     """For each row: the coefficient that its step takes to zero or a bound first, its change, and if there is one.
 
