@@ -16,7 +16,7 @@ from regjax.fitting.results import Estimates, Fit, Path
 from regjax.fitting.run import Solved, certified, run
 from regjax.fitting.scores import Scorer, read_score
 from regjax.fitting.stages import solve
-from regjax.objective.regulariser import General, Regulariser
+from regjax.objective.regulariser import Elastic, General, Regulariser
 from regjax.objective.risk import Point
 from regjax.precision import compiled
 from regjax.progress import Progress
@@ -176,6 +176,8 @@ def _on_support(box: Regulariser, x: Point) -> Regulariser:
     dropped = box.penalised & (x == 0)
     if isinstance(box, General):  # so that a dropped coefficient has no part in its group's norm, or in a ranking
         box = dataclasses.replace(box, charged=box.charged & ~dropped)
+    if isinstance(box, Elastic):  # it now has bounds, which its duality gap must mind
+        box = dataclasses.replace(box, plain=False)
     return dataclasses.replace(box, lower=jnp.where(dropped, 0, box.lower), upper=jnp.where(dropped, 0, box.upper))
 
 

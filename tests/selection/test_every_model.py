@@ -89,6 +89,7 @@ def test_relaxing_slope_is_slope_on_the_columns_that_it_kept():
     assert 0 < kept.sum() < P
     expected = rj.path(case.X * kept, case.y, 0.3 * LAMS, **case.model).coef[2]
     np.testing.assert_allclose(relaxed.coef[2], expected, atol=1e-7)
+    assert np.all(relaxed.gap < 1e-8)
 
 
 def test_the_adaptive_group_lasso_weighs_a_group_by_its_pilots_size():

@@ -25,7 +25,7 @@ def test_the_relaxed_lasso_refits_the_lassos_columns(phi):
     np.testing.assert_allclose(
         np.c_[path.intercept, path.coef], [by_hand(X, Y, W, lam, phi) for lam in LAMS], atol=1e-8
     )
-    assert path.lams.tolist() == LAMS.tolist() and path.converged.all()
+    assert path.lams.tolist() == LAMS.tolist() and path.converged.all() and path.gap.max() < 1e-6
 
 
 def test_each_fold_chooses_its_own_columns():
