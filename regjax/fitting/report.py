@@ -24,7 +24,7 @@ from regjax.objective.certificate import MAX_FACTORISED, Beyond, Certificate, ce
 from regjax.objective.implicit import as_minimisers
 from regjax.objective.outputs import centred
 from regjax.objective.problem import Problem
-from regjax.objective.regulariser import Elastic, Folded
+from regjax.objective.regulariser import Elastic, Folded, Smooth
 from regjax.objective.risk import GramRisk, Point, RowRisk, Scalar
 from regjax.penalties.factors import by_column
 from regjax.precision import compiled
@@ -55,8 +55,8 @@ def conclude(
     """
     problem, points = setup.problem(sample), cast(Any, trail.points)
     support = _largest_support(sample, model)
-    # Under a folded penalty large coefficients are free, so classes can separate at any strength.
-    runaway = zeros or (isinstance(problem.regulariser, Folded) and model.loss.can_separate)
+    # A penalty that flattens out, or leaves some directions free, lets classes separate at any strength.
+    runaway = zeros or (isinstance(problem.regulariser, Folded | Smooth) and model.loss.can_separate)
     certificates = _certify_all(*lax.stop_gradient((problem, lams, trail)), model.free, support if runaway else 0)
     df = _each(lambda x, lam: known_degrees(problem, model, spectrum, x, lam), points, lams)
     objective, loss = certificates.objective, certificates.loss
@@ -140,7 +140,7 @@ def _certify_all(problem: Problem, lams: Float[Array, "L"], trail: Trail, free: 
         return certificates
     # At lam = 0 every column is unpenalised, which costs a Hessian. Unlike a cond, a loop skips that under vmap too.
     doubtful = lams == 0
-    if isinstance(penalty, Folded) and isinstance(rowwise := problem.risk, RowRisk):
+    if isinstance(penalty, Folded | Smooth) and isinstance(rowwise := problem.risk, RowRisk):
         doubtful |= in_batches(lambda x: jnp.max(jnp.abs(rowwise.design.times(x))) > 8, rows + len(penalty.l1), points)
     return lax.while_loop(lambda state: jnp.any(state[1]), redo, (certificates, doubtful))[0]
 

@@ -111,7 +111,8 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
 def _can_narrow(task: Task) -> bool:
     """Whether passes in float32 can serve: for a dense X in a CPU's memory, at a tolerance that they can certify."""
     usual = task.tol >= LEAST_TOL and task.max_steps is None and task.model.free == 1
-    return usual and task.sample.X.factorised and precision.epsilon() < 1e-10 and not precision.accelerated()
+    X = task.sample.X
+    return usual and X.factorised and not X.sparse and precision.epsilon() < 1e-10 and not precision.accelerated()
 
 
 def _quick(model: Model, X: Design, whole: bool, outputs: int) -> Solver | None:

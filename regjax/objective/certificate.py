@@ -3,12 +3,13 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from regjax.objective.gauge import Gauge
-from regjax.objective.newton_system import conjugate_gradients, preconditioner
-from regjax.objective.regulariser import Elastic, General, Mask, Regulariser
+from regjax.objective.newton_system import conjugate_gradients, dense_preconditioner, preconditioner
+from regjax.objective.regulariser import Elastic, General, Mask, Regulariser, Smooth
 from regjax.objective.risk import Point, Risk, RowRisk, Scalar
 
 DEFAULT_TOL = 1e-5
@@ -60,6 +61,8 @@ def certify(
     else:
         step, gradient, loss_slack, stir = risk.dual(x, free_step(risk, gauge, x, loose, min(free, MAX_FACTORISED)))
     separated = runs_away(risk, step)
+    if isinstance(regulariser, Smooth) and free > 2:  # it may leave combinations of columns free
+        separated |= runs_away(risk, whole_step(risk, regulariser, gauge, x, lam))
     value = risk.value(x)
     objective = value + regulariser.smooth(x, lam) + regulariser.nonsmooth(x, lam)
     # The intercept's step is exact. A step on several columns counts only where it has reached rounding.
@@ -78,6 +81,18 @@ def free_step(risk: Risk, gauge: Gauge, x: Point, on: Mask, capacity: int) -> Po
     target = jnp.where(on, -gradient, 0)
     precondition = preconditioner(risk, gauge, x, on, jnp.zeros_like(x), capacity)
     return conjugate_gradients(lambda v: jnp.where(on, product(v), 0), precondition, target, 20 + len(x) - capacity)
+
+
+def whole_step(risk: Risk, penalty: Smooth, gauge: Gauge, x: Point, lam: Scalar) -> Point:
+    """Newton's step on the whole of a smooth objective, within the bounds."""
+    on, curve = penalty.interior(x), risk.hessian_product(x)
+    pull, bend = jax.linearize(lambda x: penalty.pull(x, lam), x)
+
+    def product(v: Point) -> Point:
+        return on * (curve(on * v) + bend(on * v))
+
+    precondition = dense_preconditioner(product, penalty.steps(gauge.diagonal, lam))
+    return on * conjugate_gradients(product, precondition, -(risk.value_and_grad(x)[1] + pull) * on, 200)
 
 
 def runs_away(risk: Risk, step: Point) -> Bool[Array, ""]:

@@ -72,13 +72,18 @@ class Problem(eqx.Module):
         gradient = self.risk.value_and_grad(x)[1] if gradient is None else gradient
         return jnp.all(self.gauge.excess(self.regulariser, x, gradient, self.lam, tol) <= 1)
 
-    def judged(self, x: Point, gradient: Point, remaining: Scalar, tol: ScalarLike) -> tuple[Array, Array]:
-        """Whether x is optimal, and whether it is also accurate, given the risk's gradient and the way `remaining`."""
+    def judged(
+        self, x: Point, gradient: Point, remaining: Scalar, tol: ScalarLike, ample: ScalarLike | None = None
+    ) -> tuple[Array, Array]:
+        """Whether x is optimal, and whether it is also accurate, given the risk's gradient and the way `remaining`.
+
+        Within the tolerance `ample` it counts as accurate whatever remains. Under separation the way never shortens,
+        and stopping short of rounding lets the certificate see that.
+        """
         gauge, violation = self.gauge, self.regulariser.violation(x, gradient, self.lam, self.gauge.diagonal)
-        # Under separation the way never shortens. Stopping short of rounding lets the certificate see that.
         optimal, beyond_doubt = (
             jnp.all(violation <= gauge.threshold(self.regulariser, x, gradient, self.lam, share))
-            for share in (tol, jnp.clip(1e-10, 1e-4 * tol, tol))
+            for share in (tol, jnp.clip(1e-10, 1e-4 * tol, tol) if ample is None else ample)
         )
         # Where the curvature is faint, a small gradient can hide a long way to go.
         near = remaining <= 0.3 * tol * jnp.max(jnp.abs(x * gauge.size)[1:], initial=0)

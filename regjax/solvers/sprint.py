@@ -88,5 +88,7 @@ class Sprint(Solver):
     def finished(self, problem: Problem, x: Point, state: SprintState, tol: ScalarLike) -> tuple[Array, Array]:
         # The way left is about the speed times the moves that it takes to fall by a factor of e.
         remaining = state.speed * (1 + state.moves / 6)
-        settled = problem.judged(x, problem.risk.value_and_grad(x)[1], remaining, tol)[1]
-        return settled, settled | ~finite(x) | (state.moves >= self.patience)
+        gradient, tired = problem.risk.value_and_grad(x)[1], state.moves >= self.patience
+        # Nearly equal columns can drift for ever at no gain, so a tenth of the tolerance is enough at any speed.
+        optimal, settled = problem.judged(x, gradient, remaining, tol, 0.1 * tol)
+        return optimal & (settled | tired), settled | tired | ~finite(x)
