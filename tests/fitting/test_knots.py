@@ -78,5 +78,5 @@ def test_the_optimality_conditions_hold_all_along_on_data_full_of_ties():
 
 @pytest.mark.parametrize("model", [{"penalty": Ridge()}, {"loss": rj.losses.Poisson()}, {"bounds": (0, None)}])
 def test_other_models_are_refused(model):
-    with pytest.raises(ValueError, match=r"piecewise linear|bounds does not apply"):
+    with pytest.raises(ValueError, match=r"a Lasso for lasso_knots|bounds does not apply"):
         rj.lasso_knots(X, Y, **model)
