@@ -48,6 +48,10 @@ class Packed(Node):
         values = self.values[some]
         return jnp.zeros((len(values), *self.shape[1:]), values.dtype).at[:, self.index].set(values)
 
+    def spread(self) -> Float[Array, "L 1+p ..."]:
+        """All the points, a row at a time, since XLA would scatter columns into a transposed copy."""
+        return jax.lax.map(lambda row: jnp.zeros(self.shape[1:], row.dtype).at[self.index].set(row), self.values)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         points = np.zeros(self.shape, dtype or self.values.dtype)
         points[:, np.asarray(self.index)] = self.values

@@ -26,6 +26,7 @@ from regjax.objective.outputs import centred
 from regjax.objective.problem import Problem
 from regjax.objective.regulariser import Elastic, Folded, Smooth
 from regjax.objective.risk import GramRisk, Point, RowRisk, Scalar
+from regjax.objective.units import Units
 from regjax.penalties.factors import by_column
 from regjax.precision import compiled
 from regjax.solvers.spectral import Spectrum
@@ -58,27 +59,34 @@ def conclude(
     # A penalty that flattens out, or leaves some directions free, lets classes separate at any strength.
     runaway = zeros or (isinstance(problem.regulariser, Folded | Smooth) and model.loss.can_separate)
     certificates = _certify_all(*lax.stop_gradient((problem, lams, trail)), model.free, support if runaway else 0)
-    df = _each(lambda x, lam: known_degrees(problem, model, spectrum, x, lam), points, lams)
+    packed = points if isinstance(points, Packed) else None
+    part, own = (problem, model) if packed is None else _on_columns(problem, model, packed.index)
+    points = points if packed is None else packed.values
+    df = jax.vmap(lambda x, lam: known_degrees(part, own, spectrum, x, lam))(points, lams)
     objective, loss = certificates.objective, certificates.loss
     if traced:
         points = differentiable(sample, model, setup, lams, points)
         objective, loss = jax.vmap(lambda x, lam: (problem.at(lam).value(x), problem.risk.value(x)))(points, lams)
-    coef, intercept = _each(lambda x, lam: _in_user_units(problem.at(lam), model, x), points, lams, order)
+    given = slice(None) if order is None else order
+    coef, intercept = jax.vmap(lambda x, lam: _in_user_units(part.at(lam), own, x))(points[given], lams[given])
+    if packed is not None:
+        coef = Packed(coef, packed.index[1:] - 1, packed.width - 1, False).spread()
     has_intercept = model.intercept and not model.loss.shift_invariant
     shared = (2 * _null_value(problem, model, setup), setup.total_weight, has_intercept)
     constants = (jnp.broadcast_to(value, lams.shape) for value in shared)
     rest: Any = (lams, objective, certificates.converged, certificates.gap, trail.steps, df, 2 * loss, *constants)
-    *rest, separated = (leaf if order is None else leaf[order] for leaf in (*rest, certificates.separated))
+    *rest, separated = (leaf[given] for leaf in (*rest, certificates.separated))
     results = Estimates(coef, intercept, *rest), separated
     return jax.tree.map(lambda leaf: leaf[0], results) if single else results
 
 
-def _each(function: Callable[[Point, Scalar], Any], points: Any, lams: Float[Array, "L"], order: Any = None) -> Any:
-    """`function` of each point and its strength, in `order`. `Packed` points are made whole one at a time."""
-    if isinstance(points, Packed):
-        places = jnp.arange(len(lams)) if order is None else order
-        return lax.map(lambda i: function(points[i[None]][0], lams[i]), places)
-    return jax.vmap(function)(*((points, lams) if order is None else (points[order], lams[order])))
+def _on_columns(problem: Problem, model: Model, index: Int[Array, "k"]) -> tuple[Problem, Model]:
+    """As much of a problem and its model as converts points that are zero outside `index`, which starts at 0."""
+    units, columns = problem.units, index[1:] - 1
+    units = Units(units.origin[columns], units.centre[columns], units.scale[columns], units.level)
+    if model.bounded:
+        model = dataclasses.replace(model, lower=model.lower[columns], upper=model.upper[columns])
+    return dataclasses.replace(problem.take(index), units=units), model
 
 
 def differentiable(
