@@ -183,7 +183,7 @@ def posterior(
             raise ValueError("noise must be given, since at lam=0 no rows are left to estimate it from")
         noise = (2 * total * float(fit.objective) / dof) ** 0.5
     units = setup.shell.units
-    if task.model.loss.shift_invariant:  # its predictions are from the columns as given, with no intercept
+    if task.model.loss.shift_invariant and not np.any(fit.intercept):  # it predicts from the columns as given
         units = dataclasses.replace(units, centre=-units.origin)
     return Posterior(fit, float(noise), float(dof), evidence, inverse, units)
 

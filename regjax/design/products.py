@@ -14,8 +14,8 @@ from regjax.precision import accelerated, matmul
 if TYPE_CHECKING:
     from regjax.design.base import Design
 
-CHUNK = 1024
-CHUNK_ENTRIES = 2**17
+LEAST_CHUNK = 512
+CHUNK_BYTES = 2**21
 ACCELERATED_CHUNK = 2**15
 PANEL = 128
 
@@ -61,7 +61,10 @@ def gram_in_chunks(chunk: Callable[[Array, int], Array], width: int, weights: Fl
     Each chunk is scaled and multiplied while it is in cache, so X is read once and never copied whole.
     """
     n = len(weights)
-    count = -(-n // (ACCELERATED_CHUNK if accelerated() else max(CHUNK, CHUNK_ENTRIES // width)))
+    count = -(
+        -n
+        // (ACCELERATED_CHUNK if accelerated() else max(LEAST_CHUNK, CHUNK_BYTES // (width * weights.dtype.itemsize)))
+    )
     size = -(-n // count)
     panels = 1 if accelerated() else min(max(round(width / PANEL), 1), 4)
     edges = list(pairwise(width * i // panels for i in range(panels + 1)))

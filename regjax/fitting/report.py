@@ -33,7 +33,8 @@ from regjax.solvers.spectral import Spectrum
 from regjax.solvers.walk import Trail
 
 BATCH_ENTRIES = 2**18
-MOST_ENTRIES = 2**22
+SAFE_LEVEL = 50
+"""A loss that ignores shifts has no intercept, unless the mean row's predictor would be further out than this."""
 
 
 @functools.partial(compiled, static_argnames=("zeros", "traced", "single"))
@@ -161,7 +162,7 @@ def _in_user_units(problem: Problem, model: Model, x: Point) -> tuple[Array, Arr
     if model.loss.contrasts:
         intercept -= intercept.mean()
     if model.loss.shift_invariant:
-        intercept = jnp.zeros_like(intercept)
+        intercept = jnp.where(jnp.abs(intercept) < SAFE_LEVEL, 0, intercept)
     if model.bounded:  # scaling a bound and back may have rounded it
         lower, upper, box = by_column(model.lower, coef), by_column(model.upper, coef), problem.regulariser
         rests = (x[1:] != 0) & ~box.interior(x)[1:]

@@ -22,6 +22,7 @@ from regjax.penalties import ElasticNet, Tikhonov
 from regjax.penalties.folded import FoldedConcave
 from regjax.precision import compiled
 from regjax.solvers.base import Solver
+from regjax.solvers.exact import Exact
 from regjax.solvers.multipliers import Multipliers
 from regjax.solvers.narrowed import LEAST_TOL, Narrowed
 from regjax.solvers.nested import Nested
@@ -37,6 +38,7 @@ FIRST_CAPACITY = 1024
 MAX_CAPACITY = 4096
 FEW_ROWS = 512
 NARROW_ENTRIES = 60_000
+EXACT = Exact()
 _NEWTON, _NESTED, _SPRINT = Newton(reuse=True), Nested(Multipliers()), Sprint()
 
 
@@ -72,7 +74,7 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
         yield Stage(solver or _NEWTON, spectrum=spectrum)
 
     def narrowed(solver: Solver, width: int) -> Solver:
-        pays = solver.provisional and n * width >= NARROW_ENTRIES and not (gram or traced)
+        pays = solver.provisional and solver is not EXACT and n * width >= NARROW_ENTRIES and not (gram or traced)
         return Narrowed(solver) if pays and _can_narrow(task) else solver
 
     def widening(solver: Solver, first: int, most: int) -> Iterator[Stage]:
@@ -81,7 +83,10 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
             yield Stage(narrowed(solver, capacity), capacity)
             capacity = most + 1 if traced else 2 * capacity
 
-    first = min(_roomy(n), FIRST_CAPACITY // outputs)
+    # Once about three quarters of the rows have a column each, two classes are separated and few more enter.
+    first = min(
+        _roomy(3 * n // 4 if model.loss.classifies and outputs == 1 and not traced else n), FIRST_CAPACITY // outputs
+    )
     if solver is None and (quick := _quick(model, X, whole, outputs)) is not None:
         ample = min(_roomy(n), max(4096, columns // 16 * X.sparse))  # where spare columns cost little
         yield from widening(
@@ -91,6 +96,8 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
             yield Stage(narrowed(quick, columns))
     elif solver is None and whole and n * columns >= NARROW_ENTRIES and not (gram or traced) and _can_narrow(task):
         yield Stage(Narrowed(sure))
+    elif solver is None and _is_exact(model) and outputs == 1 and not traced:
+        yield from widening(EXACT, first, MAX_CAPACITY) if not whole else [Stage(EXACT)]
     yield from widening(sure, first, MAX_CAPACITY // outputs)
     # The lasso keeps at most n columns, unless some of them rest on bounds.
     lasso = isinstance(model.penalty, ElasticNet) and not (model.penalty.has_l2 or model.bounded or outputs > 1)
@@ -106,6 +113,10 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
         yield from widening(_SPRINT, first, columns // 2)
         yield Stage(narrowed(_SPRINT, columns))
     yield Stage(FISTA(restart=True, precondition=True))
+
+
+def _is_exact(model: Model) -> bool:
+    return model.loss.quadratic and isinstance(model.penalty, ElasticNet) and not model.penalty.has_l2
 
 
 def _can_narrow(task: Task) -> bool:

@@ -1,5 +1,7 @@
 """The data of a fit: checked once, moved near zero, and put on the device."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -18,6 +20,8 @@ from regjax.fitting.target import read_offset, read_weights
 from regjax.losses import Loss
 from regjax.node import Node
 from regjax.precision import working_dtype
+
+BAND_ENTRIES = 2**19
 
 
 class Sample(Node):
@@ -95,13 +99,27 @@ def _shift(X: Any, rows: Any, weights: Any, columns: Columns) -> tuple[Design, A
         shifted = aligned(X.shape, working_dtype())
         with np.errstate(invalid="ignore", over="ignore"):
             origin = _median_of_three(X[rows].astype(float))
-            np.subtract(X, origin, out=shifted, casting="same_kind")
-            square = np.einsum("ij,ij->", shifted, shifted)
+        square = _subtract(X, origin, shifted)
         design = Dense(jax.device_put(shifted))
     if not is_traced(square) and not np.isfinite(square):
         _require_finite(X, columns)
         raise ValueError(f"X has values so large that their squares overflow {working_dtype()}. Rescale its columns")
     return design, origin
+
+
+def _subtract(X: np.ndarray, origin: np.ndarray, out: np.ndarray) -> Any:
+    """Writes X − origin, and returns its sum of squares. A large X goes by bands that stay in cache, on threads."""
+
+    def band(rows: slice) -> Any:
+        with np.errstate(invalid="ignore", over="ignore"):
+            part = np.subtract(X[rows], origin, out=out[rows], casting="same_kind")
+            return np.einsum("ij,ij->", part, part)
+
+    if X.size < 4 * BAND_ENTRIES:
+        return band(slice(None))
+    height = max(BAND_ENTRIES // X.shape[1], 8)
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool, np.errstate(over="ignore"):
+        return np.sum(list(pool.map(band, (slice(start, start + height) for start in range(0, len(X), height)))))
 
 
 def read_rows(X: Any, columns: Columns) -> Design:

@@ -13,6 +13,14 @@ from regjax.objective.risk import Point, Risk, RowRisk, Scalar
 from regjax.objective.units import Units
 
 
+def beyond_doubt(tol: ScalarLike) -> Scalar:
+    """A tolerance within which a point is accurate even where the curvature is faint.
+
+    It stops short of rounding, so that the certificate can still see the slope of a separated fit.
+    """
+    return jnp.clip(1e-10, 1e-4 * tol, tol)
+
+
 class Problem(eqx.Module):
     """value(x) = smooth(x) + nonsmooth(x), over a box.
 
@@ -77,17 +85,16 @@ class Problem(eqx.Module):
     ) -> tuple[Array, Array]:
         """Whether x is optimal, and whether it is also accurate, given the risk's gradient and the way `remaining`.
 
-        Within the tolerance `ample` it counts as accurate whatever remains. Under separation the way never shortens,
-        and stopping short of rounding lets the certificate see that.
+        Within the tolerance `ample` it counts as accurate whatever remains.
         """
         gauge, violation = self.gauge, self.regulariser.violation(x, gradient, self.lam, self.gauge.diagonal)
-        optimal, beyond_doubt = (
+        optimal, certain = (
             jnp.all(violation <= gauge.threshold(self.regulariser, x, gradient, self.lam, share))
-            for share in (tol, jnp.clip(1e-10, 1e-4 * tol, tol) if ample is None else ample)
+            for share in (tol, beyond_doubt(tol) if ample is None else ample)
         )
         # Where the curvature is faint, a small gradient can hide a long way to go.
         near = remaining <= 0.3 * tol * jnp.max(jnp.abs(x * gauge.size)[1:], initial=0)
-        return optimal, (optimal & near) | beyond_doubt
+        return optimal, (optimal & near) | certain
 
     def certificate(self, x: Point, tol: ScalarLike = DEFAULT_TOL) -> Certificate:
         """The objective and duality gap at x, and whether x is a minimiser to `tol`."""

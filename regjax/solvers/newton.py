@@ -9,12 +9,12 @@ from jax import lax
 from jaxtyping import Array, Bool, Int, ScalarLike
 
 from regjax.objective.problem import Problem
-from regjax.objective.regulariser import Elastic, Folded, Kinked
+from regjax.objective.regulariser import Folded, Kinked
 from regjax.objective.risk import Point, Scalar
 from regjax.precision import epsilon
 from regjax.solvers.base import Solver
 from regjax.solvers.line_search import line_search, wear_of
-from regjax.solvers.pivoting import pivot_to_optimum
+from regjax.solvers.pivoting import minimise_model, most_rounds, tableau_at
 from regjax.solvers.tableau import Tableau
 
 
@@ -47,7 +47,7 @@ class Newton(Solver):
         ones, infinity = jnp.ones(x.size, x.dtype), jnp.full((), jnp.inf, x.dtype)
         blank = jax.tree.map(jnp.zeros_like, Tableau.of(jnp.diag(ones), ones, ones))
         gradient, zero = problem.risk.value_and_grad(x)[1], jnp.zeros((), jnp.int32)
-        return NewtonState(blank, gradient, infinity, infinity, infinity, _most_rounds(x), zero > 0, zero)
+        return NewtonState(blank, gradient, infinity, infinity, infinity, most_rounds(x), zero > 0, zero)
 
     def resume(self, problem: Problem, x: Point, state: NewtonState) -> NewtonState:
         infinity = jnp.full((), jnp.inf, x.dtype)
@@ -60,25 +60,12 @@ class Newton(Solver):
     def step(self, problem: Problem, x: Point, state: NewtonState) -> tuple[Point, NewtonState]:
         penalty, lam, gauge = problem.regulariser, problem.lam, problem.gauge
         assert isinstance(penalty, Kinked)
-        ridge, floor = lam * penalty.l2, gauge.floor(x) + penalty.rounding(x, lam)
-
-        def rebuild() -> Tableau:
-            hessian = penalty.bent(problem.risk.hessian(x), x, lam)
-            tableau = Tableau.of(hessian, ridge.ravel(), epsilon() * gauge.diagonal.ravel())
-            return tableau.with_on(((x != 0) & penalty.interior(x)).ravel())
-
-        fresh = state.wear >= 1
-        tableau = lax.cond(fresh, rebuild, lambda: state.tableau) if self.reuse else rebuild()
-        gradient = state.gradient + penalty.pull(x, lam)
-        # Rounding must not bring on a copy of a column that is already on.
-        violation = jnp.max(jnp.abs(penalty.descent(x, gradient, lam)))
-        margin = jnp.maximum(
-            0.5 * floor + gauge.grain * lam * penalty.l1, jnp.minimum(1e-7 * lam * penalty.l1, 1e-3 * violation)
+        ridge, fresh, tableau = lam * penalty.l2, state.wear >= 1, state.tableau
+        tableau = (
+            lax.cond(fresh, lambda: tableau_at(problem, x), lambda: tableau) if self.reuse else tableau_at(problem, x)
         )
-        kinks = Elastic(penalty.lower, penalty.upper, penalty.l1, penalty.l2)
-        flat = jax.tree.map(jnp.ravel, (kinks, x, gradient, margin))
-        tableau, target, expected, used = pivot_to_optimum(tableau, lam, state.rounds, *flat)
-        target, expected = target.reshape(x.shape), expected.reshape(x.shape)
+        gradient = state.gradient + penalty.pull(x, lam)
+        tableau, target, expected, used, noise = minimise_model(problem, tableau, x, gradient, state.rounds)
 
         price = jnp.sum(lam * penalty.l1 * (jnp.abs(target) - jnp.abs(x)))
         rounding = 4 * epsilon() * lam * jnp.sum(penalty.l1 * jnp.abs(x) * (target != x))
@@ -87,7 +74,7 @@ class Newton(Solver):
 
         step, reached = (trial.x - x).ravel(), trial.gradient + penalty.pull(trial.x, lam)
         change = (reached - gradient).ravel()
-        surprised = jnp.any(jnp.abs(reached - expected) > jnp.maximum(floor, 1e-3 * margin))
+        surprised = jnp.any(jnp.abs(reached - expected) > noise)
         terms, error = lax.cond(surprised, tableau.secant_terms, lambda s, _: (0 * s, 0 * s), step, change)
         if self.reuse:
             curved = (change @ step > 0) & jnp.all(jnp.isfinite(terms)) & jnp.all(tableau.on | (step == 0))
@@ -102,13 +89,9 @@ class Newton(Solver):
         # a failed step the Hessian is rebuilt, and trusted for fewer of them.
         still = jnp.all(step == 0)
         failed = still | (trial.length < 0.01)
-        rounds = jnp.minimum(state.rounds * jnp.where(failed | slow, 1, 2), _most_rounds(x))
+        rounds = jnp.minimum(state.rounds * jnp.where(failed | slow, 1, 2), most_rounds(x))
         rounds = jnp.where(failed & fresh, jnp.maximum(used // 4, 2), rounds)
         wear = jnp.where(failed | (used > state.rounds) | (not self.reuse), 1, wear)
         return trial.x, NewtonState(
             tableau, trial.gradient, wear, decrease, remaining, rounds, still & fresh & (used <= 3), state.taken + 1
         )
-
-
-def _most_rounds(x: Point) -> Int[Array, ""]:
-    return jnp.full((), 20 * x.size + 100, jnp.int32)

@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int
 
-from regjax.objective.regulariser import Elastic
-from regjax.objective.risk import Scalar
+from regjax.objective.problem import Problem
+from regjax.objective.regulariser import Elastic, Kinked
+from regjax.objective.risk import Point, Scalar
 from regjax.precision import epsilon
 from regjax.solvers.tableau import Tableau, Vector
 
@@ -20,6 +22,34 @@ class _Search(NamedTuple):
     guest: Int[Array, ""]  # a variable that moves without being on, or -1
     unfinished: Bool[Array, ""]
     pivots: Int[Array, ""]
+
+
+def most_rounds(x: Point) -> Int[Array, ""]:
+    return jnp.full((), 20 * x.size + 100, jnp.int32)
+
+
+def tableau_at(problem: Problem, x: Point) -> Tableau:
+    """The Hessian at x, swept on x's support."""
+    penalty, lam = problem.regulariser, problem.lam
+    assert isinstance(penalty, Kinked)
+    hessian = penalty.bent(problem.risk.hessian(x), x, lam)
+    tableau = Tableau.of(hessian, lam * penalty.l2.ravel(), epsilon() * problem.gauge.diagonal.ravel())
+    return tableau.with_on(((x != 0) & penalty.interior(x)).ravel())
+
+
+def minimise_model(
+    problem: Problem, tableau: Tableau, x: Point, gradient: Point, rounds: Array
+) -> tuple[Tableau, Point, Point, Array, Point]:
+    """`pivot_to_optimum` from the `gradient` of all that is smooth. Last comes the rounding of its gradient."""
+    penalty, lam, gauge = problem.regulariser, problem.lam, problem.gauge
+    assert isinstance(penalty, Kinked)
+    floor, rate = gauge.floor(x) + penalty.rounding(x, lam), lam * penalty.l1
+    # Rounding must not bring on a copy of a column that is already on.
+    violation = jnp.max(jnp.abs(penalty.descent(x, gradient, lam)))
+    margin = jnp.maximum(0.5 * floor + gauge.grain * rate, jnp.minimum(1e-7 * rate, 1e-3 * violation))
+    flat = jax.tree.map(jnp.ravel, (Elastic(penalty.lower, penalty.upper, penalty.l1, penalty.l2), x, gradient, margin))
+    tableau, target, expected, used = pivot_to_optimum(tableau, lam, rounds, *flat)
+    return tableau, target.reshape(x.shape), expected.reshape(x.shape), used, jnp.maximum(floor, 1e-3 * margin)
 
 
 def pivot_to_optimum(

@@ -82,3 +82,12 @@ def test_nothing_grows_as_the_square_of_the_rows():
 def test_an_unknown_rule_for_ties_is_refused():
     with pytest.raises(ValueError, match='ties must be "efron" or "breslow"'):
         Cox("exact")
+
+
+def test_a_column_with_a_large_mean_does_not_overflow_the_hazards():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(60, 1))
+    outcomes = np.column_stack([random.exponential(np.exp(-x[:, 0])), np.ones(60)])
+    near, far = (rj.fit(x + shift, outcomes, 0.01, loss=rj.losses.Cox()) for shift in (0, 2020))
+    assert near.intercept == 0
+    np.testing.assert_allclose(far.predict(x + 2020), np.exp((x - x.mean()) @ near.coef), rtol=1e-8)
