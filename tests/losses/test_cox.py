@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
+import regjax as rj
 from regjax.design import Block
 from regjax.fitting.scores import read_score
 from regjax.losses import Cox
