@@ -35,6 +35,7 @@ from regjax.solvers.walk import Trail
 BATCH_ENTRIES = 2**18
 SAFE_LEVEL = 50
 """A loss that ignores shifts has no intercept, unless the mean row's predictor would be further out than this."""
+MOST_ENTRIES = 2**22
 
 
 @functools.partial(compiled, static_argnames=("zeros", "traced", "single"))
@@ -194,7 +195,8 @@ def warn_unconverged(lams: Any, converged: Any, separated: Any = False, where: s
     if separated.any():
         cause = (
             "The data show perfect separation: unpenalised columns predict some rows exactly, so no finite "
-            "coefficients minimise the loss. Use a strength above 0, with a penalty on those columns that does not flatten out"
+            "coefficients minimise the loss. Use a strength above 0, with a penalty on those columns that does "
+            "not flatten out"
         )
     warn(f"The fit did not converge at {at}{where}. {cause}.", ConvergenceWarning)
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from regjax.design import Design
 from regjax.objective.problem import Problem
 from regjax.objective.regulariser import Folded, Kinked, Regulariser
 from regjax.objective.risk import Point, RowRisk, Scalar
@@ -16,10 +17,12 @@ from regjax.solvers.walk import Limits, Trail, walk
 Promise = Float[Array, "1+p"]
 
 
-def _block(solver: Solver, penalty: Regulariser) -> int:
+def _block(solver: Solver, penalty: Regulariser, design: Design) -> int:
     """How many strengths share a working set. Those after a miss are wasted, but a new set costs a new Hessian."""
     if isinstance(penalty, Folded):  # a column that enters is not shrunk, and so changes what the others want
         return 4
+    if design.sparse:  # choosing a set costs a pass over all the entries, but many gradients can outweigh X
+        return 16 if design.shape[1] <= 2**17 else 8
     return 25 if solver.curved or getattr(solver, "lanes", 1) > 1 else 8
 
 
@@ -58,7 +61,7 @@ def screened_walk(
     """
     risk, penalty = problem.risk, problem.regulariser
     assert isinstance(risk, RowRisk)
-    block = jnp.arange(min(_block(solver, penalty), len(lams)), dtype=jnp.int32)
+    block = jnp.arange(min(_block(solver, penalty, risk.design), len(lams)), dtype=jnp.int32)
 
     def play(carry: tuple[Trail, Promise, Array]) -> tuple[Trail, Promise, Array]:
         trail, promise, spent = carry
