@@ -21,11 +21,11 @@ from regjax.design.dense import Dense
 
 
 def mesh_of(array: Any) -> Any:
-    """The mesh of several devices that an array lies on, if any. Under a trace it is an abstract one."""
+    """The mesh that an array lies on, if any. Under a trace it is an abstract one."""
     if not isinstance(array, jax.Array):
         return None
     sharding: Any = jax.typeof(array).sharding if isinstance(array, jax.core.Tracer) else array.sharding
-    spread = isinstance(sharding, NamedSharding) and sharding.mesh.size > 1
+    spread = isinstance(sharding, NamedSharding) and not sharding.mesh.empty
     return sharding.mesh if spread and AxisType.Manual not in sharding.mesh.axis_types else None
 
 

@@ -41,7 +41,7 @@ class Sample(Node):
 
     @property
     def row_weights(self) -> Float[Array, "n"]:
-        return jnp.ones(len(self.y), self.y.dtype) if self.weights is None else self.weights
+        return jnp.ones(len(self.y)) if self.weights is None else self.weights
 
 
 def read_sample(X: Any, columns: Columns, y: Any, weights: Any, offset: Any, loss: Loss, intercept: bool) -> Sample:

@@ -13,7 +13,7 @@ from regjax.lab.cost import Cost
 from regjax.objective.gauge import Gauge
 from regjax.objective.problem import Problem
 from regjax.objective.regulariser import Elastic
-from regjax.objective.risk import Point, Risk, Scalar
+from regjax.objective.risk import Dual, Point, Risk, Scalar
 from regjax.objective.units import Units
 from regjax.precision import epsilon
 from regjax.solvers.base import Solver
@@ -34,7 +34,7 @@ class FunctionRisk(Risk):
     def take(self, index: Int[Array, "k"] | None = None) -> Risk:
         raise NotImplementedError("a function has no columns to take")
 
-    def dual(self, x: Point, step: Point) -> tuple[Point, Callable[[Array], Scalar]]:
+    def dual(self, x: Point, step: Point) -> Dual:
         raise NotImplementedError("a function states no conjugate")
 
 

@@ -55,9 +55,9 @@ class Risk(Node):
     def take(self, index: Int[Array, "k"] | None = None) -> "Risk":
         """The risk over some columns, with the others at zero, laid out for many evaluations."""
 
-    @abc.abstractmethod
     def intercepts_step(self, x: Point) -> Float[Array, "..."]:
-        """Newton's step on the intercepts alone."""
+        """Newton's step on the intercepts alone. This is the squared loss's, whose intercepts have a curvature of 1."""
+        return -self.value_and_grad(x)[1][0]
 
     @abc.abstractmethod
     def dual(self, x: Point, step: Point) -> Dual:
@@ -251,9 +251,6 @@ class GramRisk(Risk):
             return self
         flat = jnp.arange(len(self.gram)).reshape(len(self.linear), -1)[index].ravel()
         return GramRisk(self.gram[flat][:, flat], self.linear[index], self.constant)
-
-    def intercepts_step(self, x: Float[Array, "1+p K"]) -> Float[Array, "K"]:
-        return -self.value_and_grad(x)[1][0]  # of the squared loss, whose intercepts have a curvature of 1
 
     def dual(self, x: Point, step: Point) -> Dual:
         value, gradient = self.value_and_grad(x)

@@ -51,7 +51,7 @@ class ElasticNet(Factored):
         return self.l1_ratio * factors, (1 - self.l1_ratio) * factors, excluded
 
     def value(self, coef: Float[Array, "p ..."], lam: ScalarLike) -> Float[Array, ""]:
-        return self.barring(coef, lam * elastic_value(coef, *self.rates(coef)[:2]))
+        return self.barring(coef, elastic_value(coef, *self.rates(coef)[:2]) * lam)
 
     def prox(self, coef: Float[Array, "p ..."], lam: ScalarLike, step: ScalarLike) -> Float[Array, "p ..."]:
         l1, l2, excluded = self.rates(coef)

@@ -37,13 +37,13 @@ class FoldedConcave(Factored):
         """The proximal map of a coefficient's size."""
 
     def value(self, coef: Entries, lam: ScalarLike) -> Float[Array, ""]:
-        size, rate = jnp.sign(coef) * coef, lam * self.finite_factors(coef)[0]
+        size, rate = jnp.sign(coef) * coef, self.finite_factors(coef)[0] * lam
         size = jnp.minimum(size, self.gamma * rate)  # flat from there on
         return self.barring(coef, jnp.sum(rate * size - self.relief(size, rate)))
 
     def prox(self, coef: Entries, lam: ScalarLike, step: ScalarLike) -> Entries:
         factors, excluded = self.finite_factors(coef)
-        return jnp.where(excluded, 0, jnp.sign(coef) * self.shrunk(jnp.abs(coef), lam * factors, step))
+        return jnp.where(excluded, 0, jnp.sign(coef) * self.shrunk(jnp.abs(coef), factors * lam, step))
 
 
 def _ramp(size: Entries, width: Entries, gamma: ScalarLike) -> Entries:

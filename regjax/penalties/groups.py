@@ -82,7 +82,7 @@ class SparseGroupLasso(Factored):
         norms = self._norms(coef)
         # Each coefficient pays its share of its group's norm.
         shares = l2 * coef**2 / jnp.where(norms > 0, norms, 1) + l1 * jnp.sign(coef) * coef
-        return self.barring(coef, lam * jnp.sum(shares))
+        return self.barring(coef, jnp.sum(shares) * lam)
 
     def prox(self, coef: Entries, lam: ScalarLike, step: ScalarLike) -> Entries:
         l1, l2, excluded = self._rates(coef)
@@ -103,7 +103,7 @@ class SparseGroupLasso(Factored):
             slope = self._over_groups(l1 * rest, jnp.sum, jax.ops.segment_sum) + l2 * norms
             return t + norms * jnp.maximum(norms - t * l2, 0) / jnp.where(slope > 0, slope, jnp.inf)
 
-        fixed, start = lax.stop_gradient((pull, l1, l2)), lax.stop_gradient(least) + jnp.zeros_like(pull)
+        fixed, start = lax.stop_gradient((pull, l1, l2)), jnp.zeros_like(pull) + lax.stop_gradient(least)
         t = lax.while_loop(
             lambda pair: jnp.any(pair[0] > pair[1] * (1 + epsilon() ** 0.5)),
             lambda pair: (improved(pair[0], *fixed), pair[0]),

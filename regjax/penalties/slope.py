@@ -49,7 +49,7 @@ class SLOPE(Penalty):
         return self._with(self.weights[: len(index)])
 
     def value(self, coef: Entries, lam: ScalarLike) -> Float[Array, ""]:
-        return lam * jnp.sum(by_column(self._weights(len(coef)), coef) * _falling(jnp.sign(coef) * coef))
+        return jnp.sum(by_column(self._weights(len(coef)), coef) * _falling(jnp.sign(coef) * coef)) * lam
 
     def prox(self, coef: Entries, lam: ScalarLike, step: ScalarLike) -> Entries:
         if coef.ndim > 1:
