@@ -34,14 +34,26 @@ def as_floats(name: str, value: Any, *, copy: bool = True) -> Any:
     return jax.numpy.asarray(value, dtype=float)
 
 
+def as_number(name: str, value: Any) -> Any:
+    """`value` as one float, or as a JAX scalar if it is traced."""
+    number = as_floats(name, value)
+    if number.ndim:
+        raise ValueError(f"{name} must be one number, but has shape {number.shape}")
+    return number if is_traced(number) else float(number)
+
+
+def spelt(value: float) -> str:
+    """A number as a message shows it."""
+    return "NaN" if np.isnan(value) else f"{value:g}".replace("inf", "infinity")
+
+
 def require(name: str, values: Any, valid: Any, rule: str, columns: tuple[str, ...] | None = None) -> None:
     """Raises a ValueError that gives the rule and the first entry of `values` at which `valid` is false."""
     if isinstance(valid, jax.core.Tracer) or np.all(valid):
         return
     wrong = np.argwhere(~np.asarray(valid))
     first = tuple(wrong[0])
-    value = np.asarray(values)[first]
-    shown = "NaN" if np.isnan(value) else f"{value:g}".replace("inf", "infinity")
+    shown = spelt(np.asarray(values)[first])
     place = ""
     if len(first) == 1:
         place = f" at index {first[0]}"

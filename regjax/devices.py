@@ -1,6 +1,7 @@
 """Running one function on many items in a single compiled call, shared out among this host's devices."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,11 @@ from jaxtyping import PyTree
 from regjax import precision
 
 SPARE_BYTES = 2**29
+
+
+def cores() -> int:
+    """How many of the host's cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def spare_bytes() -> int:

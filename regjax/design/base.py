@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from regjax.design.products import cross_products, thin_product, weighted_gram
+from regjax.design.products import gram_in_chunks, thin_product, weighted_gram
 from regjax.node import Node
 from regjax.precision import matmul
 
@@ -80,6 +80,21 @@ class Design(Node):
     ) -> Float[Array, "2+p 2+p"]:
         """Σ weightᵢ·aᵢaᵢᵀ for aᵢ = (1, xᵢ, yᵢ), over all rows or those listed. A row number of n is padding."""
         return cross_products(self, y, weights, rows)
+
+
+def cross_products(
+    design: Design, y: Float[Array, "n"], weights: Float[Array, "n"], rows: Int[Array, "m"] | None = None
+) -> Float[Array, "2+p 2+p"]:
+    """`Design.cross_products`, from dense chunks of rows."""
+    n, p = design.shape
+    rows = jnp.arange(n) if rows is None else rows
+    real = jnp.minimum(rows, n - 1)
+
+    def chunk(start: Array, size: int) -> Array:
+        index = lax.dynamic_slice_in_dim(real, start, size)
+        return jnp.concatenate([jnp.ones((1, size), y.dtype), design.rows(index).columns(), y[index][None]])
+
+    return gram_in_chunks(chunk, p + 2, jnp.where(rows < n, weights[real], 0))
 
 
 class Block(Design):

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from regjax.design.base import Design
-from regjax.design.products import gram_by_rows, thin_product
+from regjax.design.products import gram_in_chunks, thin_product
 from regjax.precision import matmul
 
 
@@ -34,4 +34,6 @@ class Dense(Design):
         return mean, jnp.sum(weights[:, None] * (self.values - mean) ** 2, axis=0)
 
     def gram(self, weights: Float[Array, "n"], index: Int[Array, "k"] | None = None) -> Float[Array, "k k"]:
-        return gram_by_rows(self, weights) if index is None else super().gram(weights, index)
+        if index is not None:
+            return super().gram(weights, index)
+        return gram_in_chunks(lambda start, size: self.rows(start + jnp.arange(size)).columns(), self.shape[1], weights)

@@ -2,17 +2,13 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from regjax.precision import accelerated, matmul
-
-if TYPE_CHECKING:
-    from regjax.design.base import Design
 
 LEAST_CHUNK = 512
 CHUNK_BYTES = 2**21
@@ -33,26 +29,6 @@ def weighted_gram(columns: Float[Array, "k n"], weights: Float[Array, "n"]) -> F
     if mesh.size > 1 and not mesh.manual_axes:  # a loop over chunks would gather the rows from their devices
         return matmul(columns * weights, columns.T)
     return gram_in_chunks(lambda start, size: lax.dynamic_slice_in_dim(columns, start, size, 1), len(columns), weights)
-
-
-def gram_by_rows(design: "Design", weights: Float[Array, "n"]) -> Float[Array, "p p"]:
-    """The weighted Gram matrix of a design whose rows are cheap to take."""
-    return gram_in_chunks(lambda start, size: design.rows(start + jnp.arange(size)).columns(), design.shape[1], weights)
-
-
-def cross_products(
-    design: "Design", y: Float[Array, "n"], weights: Float[Array, "n"], rows: Int[Array, "m"] | None = None
-) -> Float[Array, "2+p 2+p"]:
-    """`Design.cross_products`, from dense chunks of rows."""
-    n, p = design.shape
-    rows = jnp.arange(n) if rows is None else rows
-    real = jnp.minimum(rows, n - 1)
-
-    def chunk(start: Array, size: int) -> Array:
-        index = lax.dynamic_slice_in_dim(real, start, size)
-        return jnp.concatenate([jnp.ones((1, size), y.dtype), design.rows(index).columns(), y[index][None]])
-
-    return gram_in_chunks(chunk, p + 2, jnp.where(rows < n, weights[real], 0))
 
 
 def gram_in_chunks(chunk: Callable[[Array, int], Array], width: int, weights: Float[Array, "n"]) -> Float[Array, "k k"]:

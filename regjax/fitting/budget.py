@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ScalarLike
 
-from regjax.arguments import as_floats, require
+from regjax.arguments import as_number, require
 from regjax.fitting.eager import require_concrete
 from regjax.fitting.functions import path_of
 from regjax.fitting.grid import default_grid
@@ -37,7 +37,7 @@ def fit_within(X: Any, y: Any, budget: ScalarLike, **model: Unpack[Keywords]) ->
     """
     from scipy.optimize import brentq
 
-    task, limit = read_task(X, y, model), as_floats("budget", budget)
+    task, limit = read_task(X, y, model), as_number("budget", budget)
     require_concrete("fit_within", task, limit)
     penalty = task.model.penalty
     mixed = isinstance(penalty, ElasticNet) and penalty.has_l1 and penalty.has_l2
@@ -47,8 +47,6 @@ def fit_within(X: Any, y: Any, budget: ScalarLike, **model: Unpack[Keywords]) ->
             f"{type(penalty).__name__}"
         )
     kinked = not penalty.smooth
-    if limit.ndim:
-        raise ValueError(f"budget must be one number, but has shape {limit.shape}")
     require("budget", limit, limit >= 0, "not be negative or NaN")
     require("budget", limit, limit > 0 or kinked, "be positive for ridge and Tikhonov, which never shrink to zero")
 

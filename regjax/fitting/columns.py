@@ -40,12 +40,17 @@ class Columns:
         if (matrix := plain_matrix(X)) is not None:
             return cls(len(variables), variables, variables), matrix
         levels = tuple(learn_levels(name, X[label]) for name, label in labels.items())
+        columns = cls.of(variables, levels)
+        _require_distinct(columns.names or ())
+        return columns, columns.read(X)
+
+    @classmethod
+    def of(cls, variables: tuple[str, ...], levels: tuple[Levels | None, ...]) -> "Columns":
+        """The columns of a frame with these variables, each with its levels or None."""
         names: list[str] = []
         for name, own in zip(variables, levels, strict=True):
             names += [name] if own is None else [f"{name}={level}" for level in own]
-        _require_distinct(names)
-        columns = cls(len(names), tuple(names), variables, None if set(levels) <= {None} else levels)
-        return columns, columns.read(X)
+        return cls(len(names), tuple(names), variables, None if set(levels) <= {None} else levels)
 
     def read(self, X: Any) -> Any:
         """The matrix of new rows. A frame's columns are matched by name, and any others that it has are ignored."""
@@ -138,7 +143,7 @@ def _labels(frame: Any) -> dict[str, Any]:
     return dict(zip(names, labels, strict=True))
 
 
-def _require_distinct(names: list[str]) -> None:
+def _require_distinct(names: Sequence[str]) -> None:
     if len(set(names)) < len(names):
         raise ValueError(f"X has more than one column named {Counter(names).most_common(1)[0][0]!r}")
 

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 from jaxtyping import Bool, Float
 
-from regjax.arguments import as_floats, frozen, is_traced
+from regjax.arguments import as_floats, frozen, is_traced, spelt
 
 MOST_ENTRIES = 2**30
 """Places among the entries are 32-bit integers, and the padding needs room too."""
@@ -42,9 +42,9 @@ def require_finite_entries(X: Any, names: tuple[str, ...] | None) -> None:
 
 def refuse_entry(count: int, value: float, row: int, column: int, names: tuple[str, ...] | None) -> NoReturn:
     """Raises the error for an X that has `count` entries which are not finite, of which this is the first."""
-    shown = "NaN" if np.isnan(value) else f"{value:g}".replace("inf", "infinity")
     place = f"row {row}, column {column if names is None else repr(names[column])}"
-    raise ValueError(f"X must be finite, but has {shown} at {place}" + f" (and {count - 1} more)" * bool(count > 1))
+    others = f" (and {count - 1} more)" if count > 1 else ""
+    raise ValueError(f"X must be finite, but has {spelt(value)} at {place}{others}")
 
 
 def filled_columns(X: Any, weights: Any) -> Bool[np.ndarray, "p"]:

@@ -45,7 +45,8 @@ def path(X: Any, y: Any, lams: ArrayLike | None = None, **model: Unpack[Keywords
     """`fit` at every strength of a grid, each started from the last.
 
     The default grid has 100 log-spaced strengths from λmax down to 10⁻⁴ of it, or 10⁻² with more columns than rows.
-    Ridge's runs from nearly no effective parameters to nearly all. A given grid comes back whole and in its order.
+    A smooth penalty's, such as ridge's, runs from nearly no effective parameters to nearly all. A given grid comes back
+    whole and in its order.
     """
     task, lams = read_task(X, y, model, path=True), None if lams is None else read_strengths("lams", lams, 1)
     if (estimates := at_once(task, lams)) is not None:
@@ -59,7 +60,7 @@ def path_of(task: Task, solved: Solved) -> Path:
 
 @at_any_scale
 def lam_max(X: Any, y: Any, **model: Unpack[Keywords]) -> Float[Array, ""]:
-    """The least strength at which every penalised coefficient is zero. Ridge has none, and gives infinity."""
+    """The least strength at which every penalised coefficient is zero. A smooth penalty gives infinity."""
     task = read_task(X, y, model)
     return largest_strength(task, set_up(task.sample, task.model, False))
 

@@ -52,9 +52,7 @@ def _with_penalised_at_rest(setup: Setup) -> Setup:
     penalty, start = setup.shell.regulariser, setup.shell.start
     rest = penalty.clip(jnp.zeros_like(start))
     box = {side: jnp.where(penalty.penalised, rest, getattr(penalty, side)) for side in ("lower", "upper")}
-    return dataclasses.replace(
-        setup, shell=dataclasses.replace(setup.shell, regulariser=dataclasses.replace(penalty, **box))
-    )
+    return setup.under(dataclasses.replace(penalty, **box))
 
 
 @functools.partial(compiled, static_argnames="differentiated")

@@ -30,7 +30,7 @@ from regjax.precision import compiled, epsilon
 from regjax.progress import Progress
 
 Matrix = Float[Array, "m m"]
-MAX_FACTORISED = 4096
+MAX_SUPPORT = 4096
 """The most coefficients in a support, unless the model is an elastic net of one output on dense X."""
 
 
@@ -123,10 +123,10 @@ def _require_room(model: Model, rows: RowRisk | None, columns: int, outputs: int
     plain = model.elastic and outputs == 1 and (rows is None or rows.design.factorised)
     job = f"measuring leverage under {type(model.penalty).__name__}"
     remedy = "Use larger strengths, or choose one with rj.cross_validate"
-    if size > MAX_FACTORISED and not plain:
+    if size > MAX_SUPPORT and not plain:
         raise ValueError(
             f"{job} needs a dense matrix over the coefficients that are kept, and there may be {size} of them, "
-            f"where the limit is {MAX_FACTORISED}. {remedy}"
+            f"where the limit is {MAX_SUPPORT}. {remedy}"
         )
     require_memory(8 * 6 * size**2, job, remedy)
 

@@ -9,6 +9,7 @@ from regjax.arguments import is_traced
 from regjax.design.memory import require_memory
 from regjax.design.streamed import Streamed
 from regjax.design.tiles import Tiles
+from regjax.fitting.compressed import refuse_entry
 from regjax.fitting.route import MAX_WHOLE
 from regjax.precision import working_dtype
 
@@ -71,5 +72,4 @@ def _require_finite(X: np.ndarray) -> None:
     for rows, columns, tile in Tiles(X, np.zeros(X.shape[1])):
         if not (finite := np.isfinite(tile)).all():
             i, j = np.argwhere(~finite)[0]
-            shown = "NaN" if np.isnan(tile[i, j]) else f"{tile[i, j]:g}".replace("inf", "infinity")
-            raise ValueError(f"X must be finite, but has {shown} at row {rows.start + i}, column {columns.start + j}")
+            refuse_entry(1, tile[i, j], rows.start + i, columns.start + j, None)

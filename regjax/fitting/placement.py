@@ -87,8 +87,7 @@ def _off_mesh(tree: Any, settle: bool) -> Any:
 
     def plain(node: Any) -> Any:
         if hasattr(node, "holding"):
-            with contextlib.suppress(ValueError):  # too large to compute, which reading it will say
-                node = node._settled() if settle else node
+            node = node._settled_if_possible() if settle else node
             return jax.tree.map(plain, node).holding(None if settle else getattr(node, "_freedom", None))
         if mesh_of(node) is None or is_traced(node):
             return node

@@ -50,8 +50,7 @@ class Estimates(NamedTuple):
 _NO_DF = (
     "df, and the criteria that need it, are not known for this result. Apart from the lasso's and the squared "
     "ridge's, they are computed from the training rows, which a result leaves behind when it passes into or out of "
-    "jit, vmap or a tree map. Read df before that, or return it from the transformed function. "
-    "With several outputs, only the lasso has them"
+    "jit, vmap or a tree map. Read df before that, or return it from the transformed function"
 )
 
 
@@ -71,7 +70,7 @@ class _Result(eqx.Module):
     schema: Schema = eqx.field(static=True)
 
     coef = _estimate("coef", "The coefficients, in the user's units.")
-    intercept = _estimate("intercept", "The intercept, which is 0 if none was fitted.")
+    intercept = _estimate("intercept", "The intercept. It is 0 if none was fitted, unless Cox's hazards need a shift.")
     objective = _estimate("objective", "The weighted mean loss plus the penalty.")
     converged = _estimate("converged", "Whether the optimality conditions hold to `tol`.")
     gap = _estimate("gap", "The duality gap: `objective` is at most this far above its minimum.")

@@ -36,6 +36,11 @@ class Solved(NamedTuple):
     spectrum: Spectrum | None
     order: Int[Array, "L"] | None
 
+    @property
+    def as_given(self) -> Any:
+        """The index that takes values at the descending strengths to the order in which those were given."""
+        return slice(None) if self.order is None else self.order
+
 
 def run(task: Task, lams: Any, products: Float[Array, "2+p 2+p"] | None = None, budget: int | None = None) -> Solved:
     """Solves at `lams`, or on the default grid, stopping after the first strength that keeps over `budget` columns.

@@ -1,5 +1,6 @@
 """From a sample and a model to a problem: standardising, the null model and the gauge."""
 
+import dataclasses
 import functools
 
 import equinox as eqx
@@ -36,6 +37,10 @@ class Setup(Node):
             return problem
         assert sample is not None
         return eqx.tree_at(lambda p: p.risk.design.base, problem, sample.X, is_leaf=lambda node: node is None)
+
+    def under(self, regulariser: Regulariser) -> "Setup":
+        """The set-up with other rates or bounds, and no new pass over the rows."""
+        return dataclasses.replace(self, shell=dataclasses.replace(self.shell, regulariser=regulariser))
 
 
 @functools.partial(compiled, static_argnames="gram")

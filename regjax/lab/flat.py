@@ -17,14 +17,22 @@ from regjax.objective.problem import Problem
 Vector = Float[Array, "p"]
 
 
+def outside_modules(function: Callable[[Any], Any], tree: PyTree) -> PyTree:
+    """`function` of each leaf that no equinox module holds. A module's plain numbers are settings, and stay."""
+
+    def is_module(node: Any) -> bool:
+        return isinstance(node, eqx.Module)
+
+    return jax.tree.map(lambda node: node if is_module(node) else function(node), tree, is_leaf=is_module)
+
+
 def variables(tree: PyTree) -> tuple[PyTree, PyTree]:
     """The leaves that vary, and the rest. Inside an equinox model only arrays of floats vary; outside, any number."""
 
     def widen(leaf: Any) -> Any:
         return jnp.asarray(leaf, float) if eqx.is_array_like(leaf) and not np.iscomplexobj(leaf) else leaf
 
-    tree = jax.tree.map(widen, tree, is_leaf=lambda node: isinstance(node, eqx.Module))
-    varying, rest = eqx.partition(tree, eqx.is_inexact_array)
+    varying, rest = eqx.partition(outside_modules(widen, tree), eqx.is_inexact_array)
     return jax.tree.map(widen, varying), rest
 
 

@@ -16,6 +16,7 @@ from regjax.alerts import ConvergenceWarning, warn
 from regjax.arguments import as_floats, is_traced, require_finite
 from regjax.lab.caching import Fixed, separate
 from regjax.lab.cost import Cost
+from regjax.lab.flat import outside_modules
 from regjax.lab.flattened import Flattened
 from regjax.lab.loop import Visit, iterate, iterate_in_full
 from regjax.lab.passes import marked
@@ -137,12 +138,8 @@ def _read_point(problem: Problem, x0: Any, args: tuple[Any, ...], rows: PyTree) 
 
 
 def _read_tree(x0: PyTree) -> PyTree:
-    """x0 with its numbers as arrays of floats. A module's plain numbers are settings, and stay as they are."""
-
-    def read(leaf: Any) -> Any:
-        return leaf if isinstance(leaf, eqx.Module) or eqx.is_inexact_array(leaf) else as_floats("x0", leaf)
-
-    x = jax.tree.map(read, x0, is_leaf=lambda node: isinstance(node, eqx.Module))
+    """x0 with its numbers as arrays of floats. Unlike `variables`, it keeps an array's precision."""
+    x = outside_modules(lambda leaf: leaf if eqx.is_inexact_array(leaf) else as_floats("x0", leaf), x0)
     parameters = [leaf for leaf in jax.tree.leaves(x) if eqx.is_inexact_array(leaf)]
     if not any(leaf.size for leaf in parameters) or any(leaf.dtype.kind == "c" for leaf in parameters):
         raise ValueError(f"x0 must hold at least one parameter, and only real ones, but is {x0!r}")

@@ -1,13 +1,12 @@
 """What a loss has to state, and what it may."""
 
 import abc
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Array, Bool, Float, ScalarLike
+from jaxtyping import Array, Bool, Float
 
-from regjax.arguments import as_floats, is_traced
 from regjax.precision import matmul
 
 
@@ -23,7 +22,7 @@ class Loss(eqx.Module):
     """
 
     quadratic: ClassVar[bool] = False
-    """Whether the value is ½(y − eta)², so that a Gram matrix can stand in for the rows."""
+    """Whether the value is ½(y − eta)², summed over any targets, so that a Gram matrix can stand in for the rows."""
     by_row: ClassVar[bool] = True
     """Whether `total` is a weighted sum over rows. A loss that overrides `total` sets this to False."""
     shift_invariant: ClassVar[bool] = False
@@ -31,7 +30,7 @@ class Loss(eqx.Module):
     contrasts: ClassVar[bool] = False
     """Whether only the differences between a row's outputs count, so that they are reported centred."""
     classifies: ClassVar[bool] = False
-    """Whether the target is a class, so that labels are encoded and folds are stratified."""
+    """Whether the target is a class, so that labels are encoded and by default `strata` are the classes."""
     can_separate: ClassVar[bool] = False
     """Whether some rows' loss falls for ever along an exponential tail, so that a minimiser may not exist."""
     divergence: ClassVar[bool] = False
@@ -89,11 +88,3 @@ class Loss(eqx.Module):
         if not self.classifies:
             return None
         return np.round(y) if y.ndim == 1 else y.argmax(axis=1)
-
-
-def read_parameter(name: str, value: ScalarLike) -> Any:
-    """One number, kept as a leaf so that a new value compiles nothing."""
-    number = as_floats(name, value)
-    if number.ndim:
-        raise ValueError(f"{name} must be one number, but has shape {number.shape}")
-    return number if is_traced(number) else float(number)

@@ -18,8 +18,8 @@ class Cox(Loss):
     """Minus the log partial likelihood of proportional hazards (Cox, 1972), less its least value.
 
     The target has the columns time and event, which is 1 if the event was seen and 0 if the row was censored.
-    `ties` is the rule for events at one time: "efron" (1977) or "breslow" (1974). There is no intercept, and the mean
-    response is the relative hazard exp(eta).
+    `ties` is the rule for events at one time: "efron" (1977) or "breslow" (1974). No intercept is fitted, and the
+    mean response is the relative hazard exp(eta), of which only ratios between rows mean anything.
     """
 
     by_row = False

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ScalarLike
 
-from regjax.arguments import require
-from regjax.losses.base import Loss, read_parameter
+from regjax.arguments import as_number, require
+from regjax.losses.base import Loss
 from regjax.losses.families import Rows
 from regjax.precision import epsilon
 
@@ -25,7 +25,7 @@ class Huber(Loss):
     delta: Any
 
     def __init__(self, delta: ScalarLike = 1.0) -> None:
-        self.delta = read_parameter("delta", delta)
+        self.delta = as_number("delta", delta)
         require("delta", self.delta, self.accepts(None), "be positive and finite")
 
     def value(self, y: Rows, eta: Rows) -> Rows:

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, ScalarLike
 
-from regjax.arguments import require
-from regjax.losses.base import Loss, read_parameter
+from regjax.arguments import as_number, require
+from regjax.losses.base import Loss
 from regjax.losses.families import Rows, x_log_x
 from regjax.precision import epsilon
 
@@ -43,7 +43,7 @@ class Tweedie(Loss):
     power: Any
 
     def __init__(self, power: ScalarLike = 1.5) -> None:
-        self.power = read_parameter("power", power)
+        self.power = as_number("power", power)
         require("power", self.power, self._convex, "lie between 1 and 2, where the loss is convex under the log link")
 
     @property

@@ -22,7 +22,7 @@ class Layout(Protocol):
 
 
 class Penalty(eqx.Module):
-    """A convex price on the coefficients, which is zero at zero.
+    """A price on the coefficients, which is zero at zero. One of your own must be convex.
 
     A subclass states `value`, and `prox` too unless the value is differentiable everywhere. The rest is optional.
 

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, ScalarLike
 
-from regjax.arguments import as_floats, is_traced, require
+from regjax.arguments import as_floats, as_number, require
 from regjax.penalties.base import Layout, Penalty
 
 
@@ -38,11 +38,9 @@ def read_factors(factors: Any) -> Any:
 
 
 def read_l1_ratio(l1_ratio: ScalarLike) -> Any:
-    ratio = as_floats("l1_ratio", l1_ratio)
-    if ratio.ndim:
-        raise ValueError(f"l1_ratio must be one number, but has shape {ratio.shape}")
+    ratio = as_number("l1_ratio", l1_ratio)
     require("l1_ratio", ratio, (ratio >= 0) & (ratio <= 1), "lie between 0 and 1")
-    return ratio if is_traced(ratio) else float(ratio)
+    return ratio
 
 
 class Factored(Penalty):

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Float, ScalarLike
 
-from regjax.arguments import as_floats, is_traced, require
+from regjax.arguments import as_number, require
 from regjax.penalties.factors import Factored, read_factors
 
 Entries = Float[Array, "p ..."]
@@ -22,11 +22,9 @@ class FoldedConcave(Factored):
     factors: Any
 
     def _read(self, gamma: ScalarLike, least: float, factors: Any) -> tuple[Any, Any]:
-        value = as_floats("gamma", gamma)
-        if value.ndim:
-            raise ValueError(f"gamma must be one number, but has shape {value.shape}")
+        value = as_number("gamma", gamma)
         require("gamma", value, (value > least) & (value < jnp.inf), f"be finite and above {least:g}")
-        return value if is_traced(value) else float(value), read_factors(factors)
+        return value, read_factors(factors)
 
     @abc.abstractmethod
     def relief(self, size: Entries, rate: Entries) -> Entries:

@@ -92,13 +92,10 @@ def _read_columns(document: dict[str, Any]) -> Columns:
     if records is None:
         return Columns(count, None)
     variables = tuple(field(record, "name", str) for record in records)
-    levels = tuple(read_labels(record, "levels") for record in records)
-    names: list[str] = []
-    for name, own in zip(variables, levels, strict=True):
-        names += [name] if own is None else [f"{name}={level}" for level in own]
-    if len(names) != count or len(set(variables)) < len(variables):
+    columns = Columns.of(variables, tuple(read_labels(record, "levels") for record in records))
+    if columns.count != count or len(set(variables)) < len(variables):
         raise ValueError(f"'variables' must have distinct names, and make {count} columns")
-    return Columns(count, tuple(names), variables, None if set(levels) == {None} else levels)
+    return columns
 
 
 def _write_fit(fit: Any) -> dict[str, Any]:

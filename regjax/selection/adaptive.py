@@ -17,13 +17,14 @@ from regjax.fitting.results import Path
 from regjax.fitting.run import estimates_of, run
 from regjax.fitting.scores import Scorer, read_score
 from regjax.fitting.setup import set_up
-from regjax.penalties import ElasticNet, Lasso, Penalty, Ridge, SparseGroupLasso
+from regjax.penalties import ElasticNet, Lasso, Ridge, SparseGroupLasso
 from regjax.penalties.factors import Factored
 from regjax.progress import Progress
 from regjax.selection.cross_validation import validate
 from regjax.selection.curve import CrossValidation
 from regjax.selection.folds import Folds, read_folds
 from regjax.selection.nesting import validate_procedure
+from regjax.selection.refits import under_penalty
 
 Pilot = Literal["ridge", "lasso"]
 
@@ -77,7 +78,7 @@ def adaptive_lasso_cv(
         if inner is None and pilot_lam is None:
             inner = read_folds(2, groups, key, X, training)
         solved = run(recipe.adapt(training, inner), grid)
-        order = slice(None) if solved.order is None else solved.order
+        order = solved.as_given
         return solved.setup.shell.units, np.asarray(solved.trail.points)[order], np.asarray(solved.trail.optimal)[order]
 
     with Progress("cross-validating", 2) as progress:
@@ -115,7 +116,7 @@ class _Recipe:
 
     def adapt(self, task: Task, folds: Folds | None) -> Task:
         """The task with the factors that its own rows give."""
-        first, lams = dataclasses.replace(_under(task, self.pilot), solver=None, max_steps=None), self.lams
+        first, lams = dataclasses.replace(under_penalty(task, self.pilot), solver=None, max_steps=None), self.lams
         if lams is None:
             assert folds is not None
             lams = np.array([validate(first, None, folds, read_score("deviance", task.model.loss)).lam_min], float)
@@ -128,7 +129,7 @@ class _Recipe:
         # Dividing by the largest keeps a strength's meaning when the folds' pilots are shrunk by different amounts.
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             factors = np.where(base > 0, base * np.where(size > 0, size.max() / size, np.inf) ** self.gamma, 0)
-        return _under(
+        return under_penalty(
             task, eqx.tree_at(lambda old: old.factors, task.model.penalty, factors, is_leaf=lambda x: x is None)
         )
 
@@ -138,7 +139,3 @@ class _Recipe:
             return read_strengths("lams", lams, 1)
         usual = np.asarray(default_grid(adapted, set_up(adapted.sample, adapted.model, False), None), float)
         return usual[0] * (usual / usual[0]) ** (1 + self.gamma / 2)
-
-
-def _under(task: Task, penalty: Penalty) -> Task:
-    return dataclasses.replace(task, model=dataclasses.replace(task.model, penalty=penalty))

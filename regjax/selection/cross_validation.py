@@ -54,8 +54,8 @@ def cross_validate(
     Args:
         folds: A count, one label per row, or a scikit-learn splitter. Counted folds are shuffled, stratified for
             classes, and the same on every run unless `key` (a JAX key or a seed) is given.
-        score: "deviance" (the MSE for the squared loss), "mse", "mae", "auc", "misclassification", or a function of
-            (y, prediction) that takes weights as well if the rows are weighted.
+        score: "deviance" (the MSE for the squared loss), "mse", "mae", "auc", "misclassification", "concordance" (for
+            Cox), or a function of (y, prediction) that takes weights as well if the rows are weighted.
         greater_is_better: Whether a function's score is to be maximised. By default it is whichever way the
             function moves from poor predictions to perfect ones.
         groups: One label per row. Rows with the same label are held out together.

@@ -83,7 +83,7 @@ def _outcome(plan: Plan, sample: Sample, trained: Array, y: Array, model: Model,
     points, units, loss, score = solved.trail.points, solved.setup.shell.units, model.loss, plan.score
     if plan.traced:
         points = differentiable(sample, model, solved.setup, solved.lams, points)
-    order = slice(None) if solved.order is None else solved.order
+    order = solved.as_given
     weights = sample.row_weights.at[fold.held].get(mode="fill", fill_value=0)
     total = jnp.sum(weights)
 

@@ -57,7 +57,7 @@ def leave_one_out(
     scorer = read_score(score, loss).directed(task.y, greater_is_better)
     _require_company(task, rows)
     solved, weights = run(task, lams), row_weights(task)
-    path, order = path_of(task, solved), slice(None) if solved.order is None else solved.order
+    path, order = path_of(task, solved), solved.as_given
     converged = np.tile(np.asarray(path.converged), (len(weights), 1))
     if has_formula(task.model):
         stepped, doubtful = left_out_predictors(task, solved)
@@ -105,7 +105,7 @@ def _refits(task: Task, lams: Any, rows: Int[np.ndarray, "m"], score: Score) -> 
     def without(held: Int[np.ndarray, "1"]) -> tuple[Any, ...]:
         training = reweighted(task, training_weights(weights, held, None))
         solved = run(training, lams)
-        order = slice(None) if solved.order is None else solved.order
+        order = solved.as_given
         fits = training.sample, task.y, loss, solved.setup.shell.units, np.asarray(solved.trail.points)[order], held
         added = held_scores(score, *fits, weights[held]) if score.needs_training_rows(loss) else np.nan
         return np.asarray(held_out(*fits, True)[1])[:, 0], added, np.asarray(solved.trail.optimal)[order]

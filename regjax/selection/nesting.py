@@ -1,6 +1,5 @@
 """Folds within a fold, and cross-validation of a procedure that does more than fit a path."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from regjax.fitting.model import Task
 from regjax.fitting.sample import Sample
 from regjax.fitting.scores import Score, added_deviance
-from regjax.fitting.setup import Setup
 from regjax.losses import Loss
-from regjax.objective.regulariser import Regulariser
 from regjax.objective.units import Units
 from regjax.selection.folds import Folds, counted_rows
 from regjax.selection.refits import each, held_out, reweighted, training_weights
@@ -30,11 +27,6 @@ def training_task(task: Task, folds: Folds, k: int) -> Task:
     """The task on the rows that fold k trains on."""
     trained = None if folds.trained is None else folds.trained[k]
     return reweighted(task, training_weights(row_weights(task), folds.held[k], trained))
-
-
-def under_regulariser(setup: Setup, regulariser: Regulariser) -> Setup:
-    """The set-up with other rates or bounds, and no new pass over the rows."""
-    return dataclasses.replace(setup, shell=dataclasses.replace(setup.shell, regulariser=regulariser))
 
 
 def inner_folds(training: Task, folds: Folds, k: int) -> Folds | None:

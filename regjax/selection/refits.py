@@ -4,7 +4,6 @@ import contextvars
 import dataclasses
 import functools
 import operator
-import os
 import queue
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -22,7 +21,7 @@ from regjax.design import Dense, Design, Standardised
 from regjax.design.entries import LANES
 from regjax.design.sharded import Sharded
 from regjax.design.streamed import Streamed
-from regjax.devices import SPARE_BYTES, in_lanes, local_mesh, mapped, spare_bytes
+from regjax.devices import SPARE_BYTES, cores, in_lanes, local_mesh, mapped, spare_bytes
 from regjax.fitting.grid import LENGTH
 from regjax.fitting.model import Task
 from regjax.fitting.report import in_batches
@@ -30,15 +29,18 @@ from regjax.fitting.route import has_zero, uses_gram
 from regjax.fitting.sample import Sample
 from regjax.losses import Loss
 from regjax.objective.units import Units
+from regjax.penalties import Penalty
 from regjax.precision import compiled
 from regjax.progress import Progress
-
-__all__ = ["SPARE_BYTES", "at_once", "batches", "each", "held_out", "reweighted", "training_weights"]
 
 
 def reweighted(task: Task, weights: Float[Any, "n"]) -> Task:
     """The task under other weights. A subset is a weight of zero on the other rows, so shapes never change."""
     return dataclasses.replace(task, sample=dataclasses.replace(task.sample, weights=weights))
+
+
+def under_penalty(task: Task, penalty: Penalty) -> Task:
+    return dataclasses.replace(task, model=dataclasses.replace(task.model, penalty=penalty))
 
 
 def training_weights(weights: Any, held: Any, trained: Any) -> Any:
@@ -152,8 +154,7 @@ def _workers(task: Task) -> int:
         return 1
     if any(isinstance(leaf, jax.Array) and len(leaf.devices()) > 1 for leaf in jax.tree.leaves(X)):
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, max(SPARE_BYTES // (8 * (X.entries + LENGTH * X.shape[1])), 1))
+    return min(cores(), max(SPARE_BYTES // (8 * (X.entries + LENGTH * X.shape[1])), 1))
 
 
 def _in_threads(label: str, jobs: list[Any], workers: int) -> list[Any]:

@@ -22,7 +22,7 @@ from regjax.precision import compiled
 from regjax.progress import Progress
 from regjax.selection.curve import CrossValidation
 from regjax.selection.folds import read_folds
-from regjax.selection.nesting import under_regulariser, validate_procedure
+from regjax.selection.nesting import validate_procedure
 
 
 @dataclasses.dataclass(frozen=True)
@@ -157,7 +157,7 @@ def _first_stage(task: Task, lams: ArrayLike | None) -> Solved:
 
 
 def _in_given_order(solved: Solved, values: Any) -> np.ndarray:
-    return np.asarray(values)[slice(None) if solved.order is None else solved.order]
+    return np.asarray(values)[solved.as_given]
 
 
 def _refits(task: Task, first: Solved, phis: Float[np.ndarray, "F"]) -> list[Solved]:
@@ -165,7 +165,7 @@ def _refits(task: Task, first: Solved, phis: Float[np.ndarray, "F"]) -> list[Sol
     refits, shares = [], -np.sort(-phis)
     with Progress("relaxing", len(first.lams)) as progress:
         for lam, x in zip(_in_given_order(first, first.lams), _in_given_order(first, first.trail.points), strict=True):
-            setup = under_regulariser(first.setup, _on_support(first.setup.shell.regulariser, x))
+            setup = first.setup.under(_on_support(first.setup.shell.regulariser, x))
             refits.append(Solved(setup, lam * shares, solve(task, setup, lam * shares, None, x), None, None))
             progress.report(len(refits))
     return refits

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from regjax.arguments import is_traced
+from regjax.devices import SPARE_BYTES
 from regjax.fitting.model import Model, Task
 from regjax.fitting.report import differentiable
 from regjax.fitting.route import diagonalises, spectrum_of, uses_gram
@@ -23,8 +24,7 @@ from regjax.objective.risk import Point, Scalar
 from regjax.penalties.factors import Factored, by_column
 from regjax.precision import compiled
 from regjax.selection.folds import Folds
-from regjax.selection.nesting import held_scores, row_weights, training_task, under_regulariser
-from regjax.selection.refits import SPARE_BYTES
+from regjax.selection.nesting import held_scores, row_weights, training_task
 
 
 class Strengths(NamedTuple):
@@ -58,7 +58,7 @@ class Trial:
         lams: Any = np.array([strengths.lam], float)
         setup = self.setup or set_up(task.sample, task.model, uses_gram(task, None))
         box = _multiplied(setup.shell.regulariser, strengths.multipliers)
-        scaled = under_regulariser(setup, box)
+        scaled = setup.under(box)
         spectrum = spectrum_of(task.sample, task.model, scaled, False) if diagonalises(task, lams) else None
         start: Any = np.asarray(setup.shell.start) if self.x is None else self.x  # one type, so one compilation
         trail = solve(task, scaled, lams, spectrum, start)
@@ -110,7 +110,7 @@ def _score(
     gradient: bool,
 ) -> tuple[Scalar, Strengths | None]:
     def value(strengths: Strengths) -> Scalar:
-        scaled = under_regulariser(setup, _multiplied(setup.shell.regulariser, strengths.multipliers))
+        scaled = setup.under(_multiplied(setup.shell.regulariser, strengths.multipliers))
         points = differentiable(sample, model, scaled, strengths.lam[None], x[None])
         return held_scores(score, sample, y, model.loss, setup.shell.units, points, held, weights)[0]
 

@@ -24,7 +24,7 @@ from regjax.progress import Progress
 from regjax.selection.cross_validation import validate
 from regjax.selection.folds import Folds, read_folds, read_labels
 from regjax.selection.nesting import inner_folds
-from regjax.selection.refits import each
+from regjax.selection.refits import each, under_penalty
 from regjax.selection.strengths import Strengths, Trial, with_factors
 from regjax.selection.strides import bisection, steepest_first
 
@@ -146,7 +146,7 @@ def tune(
     penalty: Any = task.model.penalty
     if len(labels) > 1:
         penalty = with_factors(penalty, visited[step].multipliers)
-    final = dataclasses.replace(task, model=dataclasses.replace(task.model, penalty=penalty))
+    final = under_penalty(task, penalty)
     fit = path_of(final, run(final, np.array([visited[step].lam])))[0]
     firsts = np.unique(owners, return_index=True)[1]
     history = History(

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from regjax.design import Block, Dense, Standardised
-from regjax.design.products import cross_products
+from regjax.design.base import cross_products
 
 rng = np.random.default_rng(0)
 
