@@ -53,7 +53,7 @@ class Stage(Node):
         """Whether it might get further than the stages that left this trail."""
         if trail is None or is_traced(trail):
             return True
-        outgrown = self.capacity is not None and crowded(trail._replace(x=np.asarray(trail.x)), self.capacity)
+        outgrown = self.capacity is not None and crowded(np.asarray(trail.x), self.capacity)
         return not outgrown and not (self.solver.provisional and trail.stalled)
 
 

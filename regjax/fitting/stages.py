@@ -143,7 +143,7 @@ def _extend(
         trail = spectral_walk(problem, stage.solver, lams, trail, limits, stage.spectrum)
     elif stage.capacity is not None:
         trail, state = screened_walk(problem, stage.solver, lams, trail, limits, state, stage.capacity)
-        stuck = crowded(trail, stage.capacity)
+        stuck = crowded(trail.x, stage.capacity)
     else:
         if _lays_out(stage):
             problem = dataclasses.replace(problem, risk=problem.risk.take() if laid is None else laid)

@@ -1,6 +1,6 @@
 """Paths on many columns: solve on the few that look promising, then check them all with one matrix product."""
 
-from typing import cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from regjax.design import Design
 from regjax.objective.problem import Problem
-from regjax.objective.regulariser import Folded, Kinked, Regulariser
+from regjax.objective.regulariser import Elastic, Folded, Kinked, Regulariser
 from regjax.objective.risk import Point, RowRisk, Scalar
 from regjax.solvers.base import Solver
 from regjax.solvers.walk import Limits, Trail, walk
@@ -36,13 +36,20 @@ def _promise(problem: Problem, gradient: Point, lam: Scalar) -> Promise:
     return _by_column(ratio).astype(jnp.float32)  # top_k is fast only in float32
 
 
+def _without_copies(promise: Promise) -> Promise:
+    """Keeps one of the columns that promise exactly the same. They are mostly copies, and a lasso needs only one."""
+    slots, places = lax.bitcast_convert_type(promise, jnp.uint32) % (4 * len(promise) + 1), jnp.arange(len(promise))
+    kept = jnp.zeros(4 * len(promise) + 1, places.dtype).at[slots].set(places)[slots]
+    return jnp.where((kept != places) & (promise[kept] == promise), 0, promise)
+
+
 def first_promise(problem: Problem, lams: Float[Array, "L"], trail: Trail) -> Promise:
     return _promise(problem, problem.risk.value_and_grad(trail.x)[1], lams.at[trail.reached].get(mode="clip"))
 
 
-def crowded(trail: Trail, capacity: int) -> Bool[Array, ""]:
-    """Whether the support leaves too little room for candidates."""
-    return _by_column(trail.x != 0).sum() > capacity - capacity // 8
+def crowded(x: Any, capacity: int) -> Bool[Array, ""]:
+    """Whether x's support leaves too little room for candidates."""
+    return _by_column(x != 0).sum() > capacity - capacity // 8
 
 
 def screened_walk(
@@ -68,6 +75,7 @@ def screened_walk(
         places = trail.reached + block
         strengths = lams.at[places].get(mode="clip")
         support = _by_column(trail.x != 0).at[0].set(True)
+        promise = _without_copies(promise) if isinstance(penalty, Elastic) and penalty.plain else promise
         index = jnp.sort(lax.top_k(jnp.where(support, jnp.inf, promise), capacity)[1])
         part, outside = problem.take(index), jnp.ones(len(support), bool).at[index].set(False)
         begin = Trail.begin(trail.x[index], len(block))
@@ -110,7 +118,7 @@ def screened_walk(
         return trail, jnp.where(urgent, 1e3 * (1 + promise), promise), spent + len(block)
 
     def more(carry: tuple[Trail, Promise, Array]) -> Array:
-        return limits.leave_room(problem, carry[0]) & ~crowded(carry[0], capacity) & limits.allow(carry[2])
+        return limits.leave_room(problem, carry[0]) & ~crowded(carry[0].x, capacity) & limits.allow(carry[2])
 
     promise = first_promise(problem, lams, trail) if promise is None else promise
     trail = trail._replace(stalled=jnp.zeros((), bool))
