@@ -71,7 +71,7 @@ def certify(
     shrink, slack = penalty_slack(regulariser, x, jnp.where(levelled, 0, -gradient), lam, value, most)
     gap = jnp.full((), jnp.nan, x.dtype)
     if slack is not None:  # the dual point 0 is always feasible, and its gap is the objective
-        gap = jnp.clip(loss_slack(shrink) + slack, 0, jnp.maximum(objective, 0))
+        gap = jnp.clip(loss_slack(shrink, value) + slack, 0, jnp.maximum(objective, 0))
     return Certificate(objective, value, gap, optimal & ~separated & jnp.isfinite(objective), optimal & separated)
 
 

@@ -29,8 +29,8 @@ class Dual(NamedTuple):
     step: Point
     gradient: Point
     """Xᵀ of it."""
-    slack: Callable[[Array], Scalar]
-    """The loss's share of the duality gap, or a bound on it, as a function of how far the point is shrunk."""
+    slack: Callable[[Array, Scalar], Scalar]
+    """The loss's share of the duality gap, or a bound on it, from how far the point is shrunk and the risk at x."""
     stir: ArrayLike = jnp.inf
     """A bound on what the step has added to `gradient`, per unit of a column's size."""
 
@@ -96,7 +96,10 @@ class RowRisk(Risk):
         return eta + lax.stop_gradient(jnp.where(self.weights > 0, 0, (jnp.clip(eta, -60, 60) - eta).T).T)
 
     def value(self, x: Point) -> Scalar:
-        return self.total(self.predictor(x))
+        if type(self.loss).total is not Loss.total:
+            return self.total(self.predictor(x))
+        # On few rows XLA would fuse the loss into the sum, and run it one row at a time.
+        return matmul(lax.optimization_barrier(self.loss.value(self.y, self._tamed(self.predictor(x)))), self.weights)
 
     def value_and_grad(self, x: Point) -> tuple[Scalar, Point]:
         value, slope = jax.value_and_grad(self.total)(self.predictor(x))
@@ -196,20 +199,20 @@ class RowRisk(Risk):
         else:
             along, square = jnp.sum(slope) * move, jnp.sum(bend) * move**2
 
-        def slack(shrink: Array) -> Scalar:
+        def slack(shrink: Array, value: Scalar) -> Scalar:
             """A divergence is at most the χ² distance, which needs no logarithms, and is convex in `shrink`."""
             rest = 1 - shrink
             distance = rest**2 * pearson - 2 * rest * shrink * along + shrink**2 * square
-            bound = jnp.fmin(distance, rest * self.total(eta) + shrink * square)
+            bound = jnp.fmin(distance, rest * value + shrink * square)
             return jnp.where(jnp.max(jnp.abs(move)) <= 1, bound, jnp.inf)
 
         return dual._replace(slack=slack)
 
     def _dual_of(self, x: Point, step: Point, eta: Float[Array, "n ..."], slope: Float[Array, "n ..."]) -> Dual:
         if self.loss.slack(self.y, eta, eta) is None:  # there will be no gap, so no pass over X is worth making
-            return Dual(step, jnp.zeros_like(x), lambda shrink: jnp.full((), jnp.nan, x.dtype))
+            return Dual(step, jnp.zeros_like(x), lambda *_: jnp.full((), jnp.nan, x.dtype))
 
-        def slack(shrink: Array) -> Scalar:
+        def slack(shrink: Array, value: Scalar) -> Scalar:
             rate = (shrink * slope.T * self._inverse_weights).T
             rows = self.loss.slack(self.y, self._tamed(eta), rate)
             assert rows is not None
@@ -253,11 +256,11 @@ class GramRisk(Risk):
         return GramRisk(self.gram[flat][:, flat], self.linear[index], self.constant)
 
     def dual(self, x: Point, step: Point) -> Dual:
-        value, gradient = self.value_and_grad(x)
+        gradient = self.value_and_grad(x)[1]
         change = self.times(step) if len(step) == len(x) else matmul(self.gram[:, : len(step)], step)
         along, square = jnp.sum(gradient[: len(step)] * step), jnp.sum(change[: len(step)] * step)
 
-        def slack(shrink: Array) -> Scalar:  # ½‖r − shrink·(r + X·step)‖², for the residual r
+        def slack(shrink: Array, value: Scalar) -> Scalar:  # ½‖r − shrink·(r + X·step)‖², for the residual r
             return (1 - shrink) ** 2 * value - shrink * (1 - shrink) * along + 0.5 * shrink**2 * square
 
         return Dual(step, gradient + change, slack)
