@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 from regjax.arguments import is_traced
 from regjax.fitting.leverage import Response, along_path, each_target, splits_by_target
 from regjax.fitting.model import Model, Task
+from regjax.fitting.route import is_whole
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
 from regjax.objective.certificate import MAX_FACTORISED
@@ -57,7 +58,10 @@ def _counted(task: Task, trail: Trail) -> bool:
     """Whether the support's size stands for its rank. Pivoting never keeps a column and its copy, but others may."""
     if task.solver is not None:
         return isinstance(task.solver, Newton)
-    pivoted = not (accelerated() or task.sample.X.sparse)
+    n, p = task.sample.X.shape
+    pivoted = not (accelerated() or task.sample.X.sparse) and (
+        trail.x.ndim == 1 or is_whole(n, p + 1, trail.x.shape[1])
+    )
     return pivoted or is_traced(trail) or int(np.count_nonzero(np.asarray(trail.x))) > MAX_RANKED
 
 

@@ -69,7 +69,7 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
         return
     sure = solver or (_NEWTON if model.kinked else _NESTED)
     n, columns, outputs = X.shape[0], X.shape[1] + 1, math.prod(model.loss.outputs(task.sample.y))
-    whole = _whole(n, columns, outputs)
+    whole = is_whole(n, columns, outputs)
     if spectrum is not None:
         yield Stage(solver or _NEWTON, spectrum=spectrum)
 
@@ -150,7 +150,7 @@ def uses_gram(task: Task, lams: Any) -> bool:
     needs_rows = task.solver is not None and "rows" in task.solver.needs
     return (
         task.model.loss.quadratic
-        and _whole(n, p + 1, math.prod(task.sample.y.shape[1:]))
+        and is_whole(n, p + 1, math.prod(task.sample.y.shape[1:]))
         and not needs_rows
         and not has_zero(lams)
     )
@@ -161,7 +161,7 @@ def diagonalises(task: Task, lams: Any) -> bool:
     model, unpenalised = task.model, isinstance(lams, np.ndarray) and not lams.any()
     (n, p), outputs = task.sample.X.shape, math.prod(model.loss.outputs(task.sample.y))
     quadratic = model.ridge or (isinstance(model.penalty, Tikhonov) and p <= MAX_CAPACITY)
-    fits = outputs == 1 or (not unpenalised and (model.loss.quadratic or min(n, p) * outputs <= MAX_WHOLE))
+    fits = outputs == 1 or model.loss.quadratic or (not unpenalised and min(n, p) * outputs <= MAX_WHOLE)
     usual = task.solver is None or isinstance(task.solver, Newton)
     formed = _by_columns(task.sample.X) or (model.loss.quadratic and has_spectrum(task.sample.X))
     return (quadratic or unpenalised) and fits and formed and usual and not model.bounded
@@ -169,12 +169,12 @@ def diagonalises(task: Task, lams: Any) -> bool:
 
 def has_spectrum(X: Design) -> bool:
     """Whether X can be factorised: as a dense array, or through a Gram matrix."""
-    return X.factorised or _whole(X.shape[0], X.shape[1] + 1, 1)
+    return X.factorised or is_whole(X.shape[0], X.shape[1] + 1, 1)
 
 
 def _by_columns(X: Design) -> bool:
     """Whether to factorise X as a dense array. That takes several copies, which a large, tall X is spared."""
-    return X.factorised and (X.entries <= SPARE_ENTRIES or not _whole(X.shape[0], X.shape[1] + 1, 1))
+    return X.factorised and (X.entries <= SPARE_ENTRIES or not is_whole(X.shape[0], X.shape[1] + 1, 1))
 
 
 @functools.partial(compiled, static_argnames="precise")
@@ -191,7 +191,8 @@ def spectrum_of(sample: Sample, model: Model, setup: Setup, precise: bool) -> Sp
     return factorise(problem, metric.reshape(len(metric), -1)[:, 0], model.free, precise)
 
 
-def _whole(n: int, columns: int, outputs: int) -> bool:
+def is_whole(n: int, columns: int, outputs: int) -> bool:
+    """Whether to solve for all the columns at once, with no working sets."""
     return columns * outputs <= MAX_WHOLE and columns <= max(_roomy(n), 192)
 
 

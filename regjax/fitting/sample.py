@@ -1,6 +1,5 @@
 """The data of a fit: checked once, moved near zero, and put on the device."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -14,6 +13,7 @@ from regjax.arguments import is_traced, require_finite
 from regjax.design import Dense, Design, Sparse
 from regjax.design.memory import aligned, require_memory
 from regjax.design.sharded import dense_design
+from regjax.devices import cores
 from regjax.fitting.columns import Columns
 from regjax.fitting.compressed import filled_columns, is_sparse, refuse_entry, require_finite_entries, subtract_row
 from regjax.fitting.target import read_offset, read_weights
@@ -118,7 +118,7 @@ def _subtract(X: np.ndarray, origin: np.ndarray, out: np.ndarray) -> Any:
     if X.size < 4 * BAND_ENTRIES:
         return band(slice(None))
     height = max(BAND_ENTRIES // X.shape[1], 8)
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool, np.errstate(over="ignore"):
+    with ThreadPoolExecutor(min(cores(), 8)) as pool, np.errstate(over="ignore"):
         return np.sum(list(pool.map(band, (slice(start, start + height) for start in range(0, len(X), height)))))
 
 

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, PyTree, ScalarLike
 from regjax.solvers.trees import finite
 
 REMEDIES = {
-    "smooth": "a smooth objective, with no l1 term and no bounds. Use FISTA, CoordinateDescent or Newton",
+    "smooth": "a smooth objective, with no kinks and no bounds. Use FISTA or the default solver",
     "elastic": "a ridge, lasso or elastic-net penalty. Use FISTA or the default solver",
     "rows": "a cost that is a mean over rows. Give a function its rows=, or use FISTA",
 }

@@ -11,10 +11,12 @@ from regjax.design import Design
 from regjax.objective.problem import Problem
 from regjax.objective.regulariser import Elastic, Folded, Kinked, Regulariser
 from regjax.objective.risk import Point, RowRisk, Scalar
+from regjax.precision import epsilon
 from regjax.solvers.base import Solver
 from regjax.solvers.walk import Limits, Trail, walk
 
 Promise = Float[Array, "1+p"]
+URGENT = 1e3
 
 
 def _block(solver: Solver, penalty: Regulariser, design: Design) -> int:
@@ -36,11 +38,14 @@ def _promise(problem: Problem, gradient: Point, lam: Scalar) -> Promise:
     return _by_column(ratio).astype(jnp.float32)  # top_k is fast only in float32
 
 
-def _without_copies(promise: Promise) -> Promise:
-    """Keeps one of the columns that promise exactly the same. They are mostly copies, and a lasso needs only one."""
-    slots, places = lax.bitcast_convert_type(promise, jnp.uint32) % (4 * len(promise) + 1), jnp.arange(len(promise))
-    kept = jnp.zeros(4 * len(promise) + 1, places.dtype).at[slots].set(places)[slots]
-    return jnp.where((kept != places) & (promise[kept] == promise), 0, promise)
+def _spare_copies(risk: RowRisk, penalty: Elastic) -> Bool[Array, "1+p"]:
+    """All but one of each set of columns that look the same to a lasso, judged by their products with one vector."""
+    probe = jnp.sin(jnp.arange(len(risk.y), dtype=risk.weights.dtype) ** 1.5) * risk.weights
+    marks = jnp.abs(risk.design.transposed_times(probe)) / (1 + _by_column(penalty.l1))
+    places, room = jnp.arange(len(marks)), 8 * len(marks) + 1
+    slots = lax.bitcast_convert_type(marks.astype(jnp.float32), jnp.uint32) % room
+    kept = jnp.zeros(room, places.dtype).at[slots].set(places)[slots]
+    return (kept != places) & (jnp.abs(marks[kept] - marks) <= 64 * epsilon() * marks)
 
 
 def first_promise(problem: Problem, lams: Float[Array, "L"], trail: Trail) -> Promise:
@@ -69,13 +74,19 @@ def screened_walk(
     risk, penalty = problem.risk, problem.regulariser
     assert isinstance(risk, RowRisk)
     block = jnp.arange(min(_block(solver, penalty, risk.design), len(lams)), dtype=jnp.int32)
+    # A lasso needs only one of a column's copies, and the rest would crowd out other candidates.
+    spare = (
+        _spare_copies(risk, penalty)
+        if isinstance(penalty, Elastic) and penalty.plain and len(lams) > 1
+        else jnp.zeros((), bool)
+    )
 
     def play(carry: tuple[Trail, Promise, Array]) -> tuple[Trail, Promise, Array]:
         trail, promise, spent = carry
         places = trail.reached + block
         strengths = lams.at[places].get(mode="clip")
         support = _by_column(trail.x != 0).at[0].set(True)
-        promise = _without_copies(promise) if isinstance(penalty, Elastic) and penalty.plain else promise
+        promise = jnp.where(spare & (promise < URGENT), 0, promise)
         index = jnp.sort(lax.top_k(jnp.where(support, jnp.inf, promise), capacity)[1])
         part, outside = problem.take(index), jnp.ones(len(support), bool).at[index].set(False)
         begin = Trail.begin(trail.x[index], len(block))
@@ -115,7 +126,11 @@ def screened_walk(
         promise = jnp.max(jnp.where(((block >= latest) & (block < found.reached))[:, None], promises, 0), axis=0)
         # What holds up the next strength comes before what the later ones will want.
         urgent = violators(*(rows[latest] for rows in (found.points, seen, gradients, strengths)))
-        return trail, jnp.where(urgent, 1e3 * (1 + promise), promise), spent + len(block)
+        return (
+            trail,
+            jnp.where(urgent & ~(spare & jnp.any(urgent & ~spare)), URGENT * (1 + promise), promise),
+            spent + len(block),
+        )
 
     def more(carry: tuple[Trail, Promise, Array]) -> Array:
         return limits.leave_room(problem, carry[0]) & ~crowded(carry[0].x, capacity) & limits.allow(carry[2])
