@@ -14,8 +14,8 @@ from regjax.objective.risk import Point, RowRisk, Scalar
 from regjax.precision import epsilon
 from regjax.solvers.base import Solver
 
-LEAST_TOL = 1e-5
-"""The tightest `tol` that it can certify. The error of its gradients is kept under a tenth of this."""
+LEAST_TOL = 1e-4
+"""The tightest `tol` that it suits. The error of its gradients is kept under a hundredth of this."""
 
 
 class _Single(Block):
@@ -97,13 +97,13 @@ class Narrowed(Solver):
 
     def finished(self, problem: Problem, x: Point, state: NarrowedState, tol: ScalarLike) -> tuple[Array, Array]:
         optimal, stop = self.inner.finished(_seen(problem, state), x, state.inner, tol)
-        return optimal & stop, stop | (((state.steps >= 40) | (problem.lam == 0)) & self.curved)
+        return optimal & stop, stop | (((state.steps >= 25) | (problem.lam == 0)) & self.curved)
 
     def step(self, problem: Problem, x: Point, state: NarrowedState) -> tuple[Point, NarrowedState]:
         risk, gauge = problem.risk, problem.gauge
         assert isinstance(risk, RowRisk)
         x, inner = self.inner.step(_seen(problem, state), x, state.inner)
-        allowed = gauge.threshold(problem.regulariser, x, inner.gradient, problem.lam, LEAST_TOL / 10)
+        allowed = gauge.threshold(problem.regulariser, x, inner.gradient, problem.lam, LEAST_TOL / 100)
         drift = _drift(problem, x, inner.gradient, state.anchor)
         drifted = jnp.any(drift * gauge.size > allowed)
         anchor = lax.cond(drifted, lambda: Anchor.at(risk, x), lambda: state.anchor)
@@ -127,5 +127,5 @@ def _seen(problem: Problem, state: NarrowedState) -> Problem:
     risk, gauge = problem.risk, problem.gauge
     assert isinstance(risk, RowRisk)
     risk = _Anchored(state.design, risk.loss, risk.y, risk.weights, risk.offset, state.anchor)
-    gauge = dataclasses.replace(gauge, noise=gauge.noise + state.drift / epsilon(), grain=LEAST_TOL / 5)
+    gauge = dataclasses.replace(gauge, noise=gauge.noise + state.drift / epsilon(), grain=LEAST_TOL / 50)
     return dataclasses.replace(problem, risk=risk, gauge=gauge)

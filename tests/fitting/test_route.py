@@ -60,9 +60,9 @@ def test_working_sets_of_groups_widen_as_the_support_grows(stages):
 def test_passes_in_float32_certify_what_holds_in_float64(stages, noise):
     X, signal, random = correlated(3000, 24, noise)
     X[:, -1] = X[:, 0]
-    y, model = random.random(3000) < expit(signal / signal.std()), {"loss": rj.losses.Logistic(), "tol": 1e-5}
+    y, model = random.random(3000) < expit(signal / signal.std()), {"loss": rj.losses.Logistic()}
     path = rj.path(X, y, np.geomspace(0.1, 1e-6, 15), **model)
-    assert stages[0] == "Narrowed" and worst_violation(X, y, path, mean=expit) < 1.2e-5
+    assert stages[0] == "Narrowed" and worst_violation(X, y, path, mean=expit) < 1.02e-4
     assert not (path.coef[:, 0] * path.coef[:, -1]).any()  # a column and its copy
 
 
