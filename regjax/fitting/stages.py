@@ -27,7 +27,7 @@ from regjax.progress import Progress
 from regjax.solvers.narrowed import Narrowed
 from regjax.solvers.spectral import Spectrum, spectral_walk
 from regjax.solvers.walk import Limits, Trail, first_state, walk
-from regjax.solvers.working_set import crowded, first_promise, screened_walk
+from regjax.solvers.working_set import first_promise, outgrown, screened_walk
 
 ENTRIES_BETWEEN_PAUSES = 5e8
 """How many entries of X a stage reads between pauses: a few tenths of a second on a CPU."""
@@ -143,7 +143,7 @@ def _extend(
         trail = spectral_walk(problem, stage.solver, lams, trail, limits, stage.spectrum)
     elif stage.capacity is not None:
         trail, state = screened_walk(problem, stage.solver, lams, trail, limits, state, stage.capacity)
-        stuck = crowded(trail.x, stage.capacity)
+        stuck = outgrown(trail.x, state, stage.capacity)
     else:
         if _lays_out(stage):
             problem = dataclasses.replace(problem, risk=problem.risk.take() if laid is None else laid)

@@ -24,6 +24,7 @@ class Exact(Solver):
     A further step repairs the pivots' rounding. Where a few do not, it gives up.
     """
 
+    max_steps = 500
     provisional = True
     curved = True
 

@@ -76,6 +76,7 @@ class Narrowed(Solver):
     Columns so collinear that a float32 Hessian is no guide make it give up.
     """
 
+    max_steps = 3000
     provisional = True
 
     inner: Solver

@@ -35,6 +35,7 @@ class Sprint(Solver):
     A step is `stride` moves, because testing for convergence costs a gradient, and on a GPU a wait for the host.
     """
 
+    max_steps = 3000
     provisional = True
 
     patience: int = eqx.field(static=True, default=1000)

@@ -35,7 +35,7 @@ def _by_column(values: Point) -> Array:
 def _promise(problem: Problem, gradient: Point, lam: Scalar) -> Promise:
     """How near each column at zero is to entering: above 1, it should be in."""
     ratio = problem.regulariser.promise(gradient, lam, 1e-20 * problem.gauge.slope * problem.gauge.size + 1e-36)
-    return _by_column(ratio).astype(jnp.float32)  # top_k is fast only in float32
+    return jnp.minimum(_by_column(ratio), 1e30).astype(jnp.float32)  # top_k is fast only in float32
 
 
 def _spare_copies(risk: RowRisk, penalty: Elastic) -> Bool[Array, "1+p"]:
@@ -55,6 +55,11 @@ def first_promise(problem: Problem, lams: Float[Array, "L"], trail: Trail) -> Pr
 def crowded(x: Any, capacity: int) -> Bool[Array, ""]:
     """Whether x's support leaves too little room for candidates."""
     return _by_column(x != 0).sum() > capacity - capacity // 8
+
+
+def outgrown(x: Point, promise: Promise, capacity: int) -> Bool[Array, ""]:
+    """Whether the working sets are crowded, or cannot hold the columns that must enter together."""
+    return crowded(x, capacity) | (jnp.sum(_by_column(x != 0).at[0].set(True) | (promise == jnp.inf)) > capacity)
 
 
 def screened_walk(
@@ -101,9 +106,9 @@ def screened_walk(
 
         def violators(x: Point, whole: Point, gradient: Point, lam: Scalar) -> Array:
             inside = part.gauge.threshold(part.regulariser, x, gradient[index], lam, limits.tol, problem.gauge.size)
-            return _by_column(penalty.violation(whole, gradient, lam, problem.gauge.diagonal) > inside) & outside
+            return _by_column(penalty.violation(whole, gradient, lam, problem.gauge.diagonal) > inside)
 
-        missed = jnp.any(jax.vmap(violators)(found.points, seen, gradients, strengths), axis=1)
+        missed = jnp.any(jax.vmap(violators)(found.points, seen, gradients, strengths) & outside, axis=1)
         again = missed & found.optimal & (found.steps < limits.max_steps)
         kept = jnp.min(jnp.where(again, block, found.reached))
         latest = jnp.minimum(kept, found.reached - 1)
@@ -124,8 +129,10 @@ def screened_walk(
             trail.pressure.at[written].set(pressure.astype(points.dtype) * (1 + 2.0**-22), mode="drop"),
         )
         promise = jnp.max(jnp.where(((block >= latest) & (block < found.reached))[:, None], promises, 0), axis=0)
-        # What holds up the next strength comes before what the later ones will want.
+        # What holds up the next strength comes before what the later ones will want. That includes columns in the set
+        # that can enter only along with others of their group.
         urgent = violators(*(rows[latest] for rows in (found.points, seen, gradients, strengths)))
+        urgent &= outside | (not isinstance(penalty, Kinked))
         return (
             trail,
             jnp.where(urgent & ~(spare & jnp.any(urgent & ~spare)), URGENT * (1 + promise), promise),
@@ -133,7 +140,7 @@ def screened_walk(
         )
 
     def more(carry: tuple[Trail, Promise, Array]) -> Array:
-        return limits.leave_room(problem, carry[0]) & ~crowded(carry[0].x, capacity) & limits.allow(carry[2])
+        return limits.leave_room(problem, carry[0]) & ~outgrown(carry[0].x, carry[1], capacity) & limits.allow(carry[2])
 
     promise = first_promise(problem, lams, trail) if promise is None else promise
     trail = trail._replace(stalled=jnp.zeros((), bool))
