@@ -133,11 +133,11 @@ def screened_walk(
         # that can enter only along with others of their group.
         urgent = violators(*(rows[latest] for rows in (found.points, seen, gradients, strengths)))
         urgent &= outside | (not isinstance(penalty, Kinked))
-        return (
-            trail,
-            jnp.where(urgent & ~(spare & jnp.any(urgent & ~spare)), URGENT * (1 + promise), promise),
-            spent + len(block),
-        )
+        urgent &= ~(spare & jnp.any(urgent & ~spare))
+        # If nothing could enter, it may take them all at once.
+        fruitless = (kept == 0) & ~jnp.any(_by_column(trail.x != 0) & ~support) & (not isinstance(penalty, Kinked))
+        promise = jnp.where(urgent, jnp.where(fruitless, jnp.inf, URGENT * (1 + promise)), promise)
+        return trail, promise, spent + len(block)
 
     def more(carry: tuple[Trail, Promise, Array]) -> Array:
         return limits.leave_room(problem, carry[0]) & ~outgrown(carry[0].x, carry[1], capacity) & limits.allow(carry[2])

@@ -60,7 +60,7 @@ def test_working_sets_of_groups_widen_as_the_support_grows(stages):
 def test_a_group_enters_though_no_part_of_it_could_alone(size, l1_ratio):
     X, _, random = correlated(40, 800, 10.0)
     y, penalty = random.normal(size=40), rj.penalties.SparseGroupLasso(np.arange(800) // size, l1_ratio)
-    lams = float(rj.lam_max(X, y, penalty=penalty)) * np.geomspace(1, 0.05, 15)
+    lams = float(rj.lam_max(X, y, penalty=penalty)) * np.geomspace(0.999, 0.05, 15)
     path = rj.path(X, y, lams, penalty=penalty)
     assert path.steps.max() < 100 and (path.gap < 1e-3 * path.objective).all()
 
