@@ -10,10 +10,11 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from benchmark_paths import LOSSES, simulated
+from benchmark_jobs import simulated
 
 import regjax as rj
 
+LOSSES = {"gaussian": rj.losses.Squared(), "binomial": rj.losses.Logistic(), "poisson": rj.losses.Poisson()}
 CASES = [
     (500, 20, "gaussian", 1.0),
     (20_000, 300, "gaussian", 1.0),
@@ -37,8 +38,8 @@ def best(function: Callable, *arguments: object) -> float:
 
 print("| data | loss | l1_ratio | fit, ms | with its gradient, ms | ratio |\n" + "| --- " * 6 + "|")
 for n, p, family, ratio in CASES:
-    X, y, _ = simulated(n, p, family, 0.5, 15)
-    arguments = (0.03, jnp.ones(p), jnp.asarray(X), jnp.asarray(np.asarray(y, float)))
+    job = simulated(n, p, family, 0.5, 15)
+    arguments = (0.03, jnp.ones(p), jnp.asarray(job.X), jnp.asarray(np.asarray(job.y, float)))
     held_out = functools.partial(score, family=family, ratio=ratio)
     alone, both = (best(jax.jit(f), *arguments) for f in (held_out, jax.value_and_grad(held_out, (0, 1))))
     print(
