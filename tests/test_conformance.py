@@ -44,6 +44,12 @@ def fitted(case, X=None, y=None, **changes):
     return jax.device_get(rj.path(case.X if X is None else X, case.y if y is None else y, LAMS, **case.model | changes))
 
 
+def determined(case, coef):
+    """Where a folded penalty is flat, nothing fixes the shift of a column's coefficients over the classes."""
+    shifts = case.names in (("Multinomial", "MCP"), ("Multinomial", "SCAD"))
+    return coef - coef.mean(axis=-1, keepdims=True) if shifts else coef
+
+
 def fits(path):
     return [jax.tree.map(lambda leaf, i=i: leaf[i], path.estimates) for i in range(len(LAMS))]
 
@@ -77,14 +83,15 @@ def test_the_gap_bounds_the_true_excess_and_no_rough_fit_is_called_converged(cas
 def test_shifting_and_rescaling_columns_only_rescales_coefficients(case):
     units = np.array([1e-12, 0.01, 1e9, 1, 1, 1])
     moved = fitted(case, case.X * units + [0, 3, 0, 1e4, 0, -100])
-    assert_same(moved.coef.swapaxes(1, -1) * units, case.path.coef.swapaxes(1, -1))
+    assert_same(determined(case, moved.coef).swapaxes(1, -1) * units, determined(case, case.path.coef).swapaxes(1, -1))
     assert_same(moved.objective, case.path.objective)
 
 
 def test_the_order_of_rows_and_columns_does_not_matter(case):
     rows, columns = map(np.random.default_rng(0).permutation, (N, P))
     changes = {"weights": case.weights[rows], "offset": case.offset[rows], "penalty": case.penalty.make(columns)}
-    assert_same(fitted(case, case.X[rows][:, columns], case.y[rows], **changes).coef, case.path.coef[:, columns])
+    moved = fitted(case, case.X[rows][:, columns], case.y[rows], **changes)
+    assert_same(determined(case, moved.coef), determined(case, case.path.coef)[:, columns])
 
 
 def test_a_weight_repeats_a_row_and_a_weight_of_zero_deletes_it_however_wild(case):
@@ -95,7 +102,7 @@ def test_a_weight_repeats_a_row_and_a_weight_of_zero_deletes_it_however_wild(cas
     wild[50:] *= 1e9
     repeated = fitted(case, case.X[rows], case.y[rows], weights=np.ones(N), offset=case.offset[rows])
     for weighted in (fitted(case, wild, weights=counts), fitted(case, weights=1e10 * counts)):
-        assert_same(weighted.coef, repeated.coef)
+        assert_same(determined(case, weighted.coef), determined(case, repeated.coef))
         assert_same(weighted.objective, repeated.objective)
 
 

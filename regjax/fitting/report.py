@@ -27,6 +27,7 @@ from regjax.objective.problem import Problem
 from regjax.objective.regulariser import Elastic, Folded, Smooth
 from regjax.objective.risk import GramRisk, Point, RowRisk, Scalar
 from regjax.objective.units import Units
+from regjax.penalties import Tikhonov
 from regjax.penalties.factors import by_column
 from regjax.precision import compiled
 from regjax.solvers.spectral import Spectrum
@@ -157,7 +158,8 @@ def _certify_all(problem: Problem, lams: Float[Array, "L"], trail: Trail, free: 
 
 def _in_user_units(problem: Problem, model: Model, x: Point) -> tuple[Array, Array]:
     if model.loss.contrasts and not model.bounded:
-        free = ~problem.regulariser.penalised[:, 0] | (problem.lam == 0)
+        # Centring never raises a quadratic penalty, and settles the shifts that Tikhonov's matrix leaves free.
+        free = ~problem.regulariser.penalised[:, 0] | (problem.lam == 0) | isinstance(model.penalty, Tikhonov)
         x = centred(x, free, model.elastic and not model.penalty.has_l2)  # type: ignore[attr-defined]
     coef, intercept = problem.units.split(x)
     if model.loss.contrasts:

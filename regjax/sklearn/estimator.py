@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import warnings
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
@@ -11,6 +12,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from regjax.alerts import ConvergenceWarning
 from regjax.fitting.columns import is_frame
 from regjax.fitting.functions import fit
 from regjax.fitting.results import Fit
@@ -112,7 +114,9 @@ class CrossValidated(Estimator):
         best = curve.best(self.rule)
         self.cv_, self.lams_, self.lam_ = curve, np.array(curve.lams), float(best.lam)
         if not best.loss.quadratic and self.tol is None and self.solver is None and self.max_steps is None:
-            best = fit(X, y, self.lam_, tol=_FINAL_TOL, init=best, **keywords)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                refined = fit(X, y, self.lam_, tol=_FINAL_TOL, init=best, **keywords)
+            best = refined if refined.converged else best  # which has already warned, if it fell short itself
         return self._keep(best)
 
     def _folds(self) -> Any:
