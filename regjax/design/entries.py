@@ -6,6 +6,7 @@ a compiled function must keep in arrays of the full size, costs only the blocks 
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -16,13 +17,16 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from regjax.design.slabs import Slab
 from regjax.node import Node
 from regjax.precision import working_dtype
 
 BLOCK = 4096
 HANDS = 8
 LANES = 8
-"""The vectors that share a pass over the entries: one cache line of them."""
+"""The fewest vectors that share a pass over the entries: one cache line of them."""
+LANE_ENTRIES = 2**19
+"""More share it if together they are no longer than this."""
 
 
 class Entries(Node):
@@ -34,9 +38,13 @@ class Entries(Node):
     filled: Int[Array, ""] | None
     """How many blocks hold anything. None reads them all, which reverse-mode differentiation needs."""
     shape: tuple[int, int] = dataclasses.field(metadata={"static": True})
+    depth: Int[Array, "blocks size"] | None = None
+    """How many entries are above each in its column. Only with this can they be `laid_out`."""
+    slabs: "tuple[Slab, Slab, Entries] | None" = None
+    """The same entries for products: most of them by row, those again by column, and the rest."""
 
     @classmethod
-    def of(cls, matrix: Any) -> "Entries":
+    def of(cls, matrix: Any, deep: bool = False) -> "Entries":
         """From a canonical CSR matrix. The length is one of two sizes in each octave, so new data seldom recompiles."""
         (n, p), count = matrix.shape, matrix.nnz
         step = max(2 ** (count.bit_length() - 2), BLOCK if count > BLOCK else 1024)
@@ -49,7 +57,8 @@ class Entries(Node):
 
         row = np.repeat(np.arange(n, dtype=np.int32), np.diff(matrix.indptr))
         value = padded(matrix.data, 0, working_dtype())
-        return cls(padded(row, n, np.int32), padded(matrix.indices, p, np.int32), value, None, (n, p))
+        depth = padded(_depths(matrix), 0, np.int32) if deep else None
+        return cls(padded(row, n, np.int32), padded(matrix.indices, p, np.int32), value, None, (n, p), depth)
 
     def fold(
         self, add: Callable[[Any, Array, Array, Array], Any], start: Any, span: tuple[Any, Any] | None = None
@@ -66,17 +75,80 @@ class Entries(Node):
         filled = jnp.sum(self.row[:, 0] < self.shape[0], dtype=jnp.int32) if self.filled is None else self.filled
         return dataclasses.replace(self, filled=filled)
 
-    def where(self, kept: Bool[Array, "blocks size"]) -> "Entries":
-        """Only these entries, moved to the front."""
-        kept, size = in_order(kept & (self.row < self.shape[0])), self.row.shape[1]
-        through, places = jnp.cumsum(kept, dtype=jnp.int32), jnp.arange(kept.size, dtype=jnp.int32)
-        source = at(jnp.full_like(places, kept.size), jnp.where(kept, through - 1, kept.size))
-        source = dealt(source.set(in_order(places.reshape(-1, size))), size)
-        row, column, value = (
-            field.ravel().at[source].get(mode="fill", fill_value=padding)
-            for field, padding in zip((self.row, self.column, self.value), (*self.shape, 0), strict=True)
+    def where(self, kept: Callable[[Array, Array, Array], Bool[Array, "size"]]) -> "Entries":
+        """Only the entries for which `kept(block's number, row, column)` holds, moved to the front."""
+        size, length, zero = self.row.shape[1], self.row.size, jnp.zeros((), jnp.int32)
+        places = jnp.arange(size, dtype=jnp.int32)
+
+        def note(carry: tuple[Array, Array, Array], row: Array, column: Array, _: Array) -> tuple[Array, Array, Array]:
+            source, i, count = carry
+            keep = in_order((kept(i, row, column) & (row < self.shape[0]))[None])
+            through = count + _running_count(keep)
+            origin = i * size + in_order(places[None])
+            return at(source, jnp.where(keep, through - 1, length)).set(origin), i + 1, through[-1]
+
+        source, _, count = self.counted.fold(note, (jnp.full(length, length, jnp.int32), zero, zero))
+        fields, paddings = (self.row, self.column, self.value, self.depth), (*self.shape, 0, 0)
+
+        def move(i: Array, moved: Any) -> Any:
+            some = dealt(lax.dynamic_slice_in_dim(source, i * size, size), size)[0]
+            return tuple(
+                None if new is None else new.at[i].set(jnp.where(some < length, at(old.ravel(), some).get(), padding))
+                for new, old, padding in zip(moved, fields, paddings, strict=True)
+            )
+
+        empty = tuple(
+            None if old is None else jnp.full_like(old, pad) for old, pad in zip(fields, paddings, strict=True)
         )
-        return Entries(row, column, value, -(-through[-1] // size), self.shape)
+        row, column, value, depth = lax.fori_loop(zero, filled := -(-count // size), move, empty)
+        return Entries(row, column, value, filled, self.shape, depth)
+
+    def row_spans(self) -> tuple[Int[Array, "n+1"], Int[Array, "n+1"]]:
+        """Where each row starts among the entries `in_order`, and its length. The padding's is 0."""
+        n = self.shape[0]
+        lengths = self.counted.fold(lambda total, row, *_: at(total, row).add(1), jnp.zeros(n + 1, jnp.int32))
+        lengths = lengths.at[n].set(0)
+        return jnp.cumsum(lengths, dtype=jnp.int32) - lengths, lengths
+
+    def laid_out(self, share: float) -> "Entries":
+        """With `slabs` for a matrix of which this share is stored, if they can be made."""
+        if (depth := self.depth) is None:
+            return self
+        (n, p), size, firsts = self.shape, self.row.shape[1], self.row_spans()[0]
+        by_row, by_column = Slab.empty(n, share * p, self.value.dtype), Slab.empty(p, share * n, self.value.dtype)
+        places = dealt(jnp.arange(size, dtype=jnp.int32), size)[0]
+
+        def ranked(i: Array, row: Array) -> tuple[Array, Array]:
+            rank = i * size + places - at(firsts, row).get()
+            return rank, (rank < by_row.depth) & (depth[i] < by_column.depth) & (row < n)
+
+        def fill(carry: tuple[Slab, Slab, Array], row: Array, column: Array, value: Array) -> tuple[Slab, Slab, Array]:
+            rows, columns, i = carry
+            rank, fits = ranked(i, row)
+            return (
+                rows.holding(fits, row, rank, column, value),
+                columns.holding(fits, column, depth[i], row, value),
+                i + 1,
+            )
+
+        rows, columns, _ = self.counted.fold(fill, (by_row, by_column, jnp.zeros((), jnp.int32)))
+        rest = dataclasses.replace(self, depth=None).where(lambda i, row, _: ~ranked(i, row)[1])
+        return dataclasses.replace(self, slabs=(rows, columns, rest))
+
+
+def _depths(matrix: Any) -> Int[np.ndarray, "entries"]:
+    places = np.arange(matrix.nnz, dtype=np.int32)
+    by_column = type(matrix)((places, matrix.indices, matrix.indptr), matrix.shape).tocsc()
+    depths = np.empty_like(places)
+    depths[by_column.data] = places - np.repeat(by_column.indptr[:-1], np.diff(by_column.indptr))
+    return depths
+
+
+def _running_count(flags: Bool[Array, "size"]) -> Int[Array, "size"]:
+    """A cumulative sum by matrix products, which is several times quicker than XLA's."""
+    table = flags.reshape(-1, 32).astype(jnp.float32) @ np.tri(32, dtype=np.float32).T
+    before = np.tri(len(table), k=-1, dtype=np.float32) @ table[:, -1]
+    return (table + before[:, None]).ravel().astype(jnp.int32)
 
 
 def dealt(ordered: Any, size: int) -> Any:
@@ -104,12 +176,20 @@ def product(entries: Entries, vectors: Float[Array, "m ..."], transposed: bool) 
     return _products[transposed](entries, jnp.asarray(vectors, entries.value.dtype))
 
 
-def _scattered(entries: Entries, vectors: Array, transposed: bool) -> Array:
+def _scattered(entries: Entries, vectors: Array, transposed: bool, start: Array | None = None) -> Array:
     def add(total: Array, row: Array, column: Array, value: Array) -> Array:
         source, target = (row, column) if transposed else (column, row)
         return at(total, target).add(value.reshape(-1, *[1] * (vectors.ndim - 1)) * at(vectors, source).get())
 
-    return entries.fold(add, jnp.zeros((entries.shape[transposed], *vectors.shape[1:]), vectors.dtype))
+    shape = (entries.shape[transposed], *vectors.shape[1:])
+    return entries.fold(add, jnp.zeros(shape, vectors.dtype) if start is None else start)
+
+
+def _gathered(entries: Entries, vectors: Array, transposed: bool) -> Array:
+    if entries.slabs is None:
+        return _scattered(entries.counted, vectors, transposed)
+    by_row, by_column, rest = entries.slabs
+    return _scattered(rest, vectors, transposed, (by_column if transposed else by_row).times(vectors))
 
 
 def linear(fast: Callable[[Entries, Array], Array], plain: Callable[[Entries, Array], Array]) -> Any:
@@ -121,7 +201,7 @@ def linear(fast: Callable[[Entries, Array], Array], plain: Callable[[Entries, Ar
 
 def _product(transposed: bool) -> Any:
     plain = functools.partial(_scattered, transposed=transposed)
-    fast = jax.custom_batching.custom_vmap(lambda entries, vectors: plain(entries.counted, vectors))
+    fast = jax.custom_batching.custom_vmap(lambda entries, vectors: _gathered(entries, vectors, transposed))
 
     @fast.def_vmap
     def lanes_last(lanes: int, batched: list[Any], entries: Entries, vectors: Array) -> tuple[Array, bool]:
@@ -130,7 +210,9 @@ def _product(transposed: bool) -> Any:
             return jax.vmap(plain, jax.tree.map(lambda flag: 0 if flag else None, tuple(batched)))(
                 entries, vectors
             ), True
-        size = min(lanes, LANES)
+        size = max(LANES, LANE_ENTRIES // (max(entries.shape) * math.prod(vectors.shape[2:])))
+        if lanes <= size:
+            return jnp.moveaxis(fast(entries, jnp.moveaxis(vectors, 0, -1)), -1, 0), True
 
         def fill(i: Array, results: Array) -> Array:
             start = jnp.minimum(i * size, lanes - size)  # the last group overlaps the one before

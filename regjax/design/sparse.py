@@ -1,7 +1,10 @@
 """A sparse matrix, whose every operation costs in proportion to its stored entries."""
 
 import dataclasses
+import math
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
@@ -13,6 +16,9 @@ from regjax.design.products import gram_in_chunks
 
 CROWDED = 0.05
 """The share of stored entries above which dense chunks of rows give a Gram matrix sooner than pairs of entries do."""
+SLABBED = range(2**15, 2**22)
+"""The numbers of entries at which slabs repay their compiling, and their memory is no concern."""
+_laid_out = jax.jit(Entries.laid_out, static_argnames="share")
 
 
 class Sparse(Design):
@@ -23,10 +29,13 @@ class Sparse(Design):
     """About what share of the matrix is stored."""
 
     @classmethod
-    def of(cls, matrix: object) -> "Sparse":
-        """From a SciPy CSR matrix with sorted indices and no duplicates."""
-        stored = Entries.of(matrix)
-        return cls(stored, stored.value.size / max(stored.shape[0] * stored.shape[1], 1))
+    def of(cls, matrix: Any, reused: bool = False) -> "Sparse":
+        """From a SciPy CSR matrix with sorted indices and no duplicates. It is `reused` if many products will follow."""
+        stored, cells = Entries.of(matrix, reused and matrix.nnz in SLABBED), max(math.prod(matrix.shape), 1)
+        if stored.depth is None:
+            return cls(stored, stored.value.size / cells)
+        share = 2 ** (round(4 * math.log2(matrix.nnz)) / 4) / cells
+        return cls(_laid_out(stored, share), share)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -69,9 +78,10 @@ class Sparse(Design):
     def take(self, index: Int[Array, "k"] | None = None) -> "Sparse":
         if index is None:
             return self
-        column = at(self._slots(index), self.stored.column).get()
-        moved = dataclasses.replace(self.stored, column=column, shape=(self.shape[0], len(index)))
-        return Sparse(moved.where(column < len(index)), self.share)
+        slots, k = self._slots(index), len(index)
+        some = self.stored.where(lambda _, row, column: at(slots, column).get() < k)
+        some = dataclasses.replace(some, column=at(slots, some.column).get(), shape=(self.shape[0], k))
+        return Sparse(some.laid_out(self.share), self.share)
 
     def gram(self, weights: Float[Array, "n"], index: Int[Array, "k"] | None = None) -> Float[Array, "k k"]:
         stored = self.take(index).stored
@@ -97,7 +107,7 @@ class Sparse(Design):
             counts = at(jnp.zeros_like(weights), rows).add(1)
             weights, part = (
                 weights * counts,
-                Sparse(self.stored.where(at(counts, self.stored.row).get() > 0), self.share),
+                Sparse(self.stored.where(lambda _, row, column: at(counts, row).get() > 0), self.share),
             )
         ends = jnp.stack([jnp.ones_like(y), y], axis=1)
         weighted = ends * weights[:, None]
@@ -169,9 +179,7 @@ def _gram_from_rows(stored: Entries, weights: Float[Array, "n"]) -> Float[Array,
 
 def _gram_from_pairs(stored: Entries, weights: Float[Array, "n"]) -> Float[Array, "p p"]:
     """Each entry meets those up to half way round its row, which makes every pair once."""
-    (n, p), stored, size = stored.shape, stored.counted, stored.row.shape[1]
-    lengths = stored.fold(lambda total, row, *_: at(total, row).add(1), jnp.zeros(n + 1, jnp.int32)).at[n].set(0)
-    firsts = jnp.cumsum(lengths, dtype=jnp.int32) - lengths
+    p, stored, size, (firsts, lengths) = stored.shape[1], stored.counted, stored.row.shape[1], stored.row_spans()
     columns, values = in_order(stored.column), in_order(stored.value)
 
     def add(carry: tuple[Array, Array], row: Array, column: Array, value: Array) -> tuple[Array, Array]:

@@ -24,7 +24,7 @@ class Packed(Node):
     def of(cls, points: Float[Array, "L 1+p ..."], room: int, measured: bool) -> "Packed | None":
         """In `room` columns, doubled as often as it takes. None if that comes to more than half of them."""
         host, width = np.asarray(points), points.shape[1]
-        kept = host.any(axis=0).reshape(width, -1).any(axis=1)
+        kept = np.bitwise_or.reduce(host.view(f"u{host.itemsize}")).reshape(width, -1).any(axis=1)
         kept[0] = True
         while room < kept.sum():
             room *= 2

@@ -27,6 +27,7 @@ from regjax.solvers.multipliers import Multipliers
 from regjax.solvers.narrowed import LEAST_TOL, Narrowed
 from regjax.solvers.nested import Nested
 from regjax.solvers.newton import Newton
+from regjax.solvers.orthant import Orthant
 from regjax.solvers.spectral import Spectrum, factorise, factorise_smooth
 from regjax.solvers.sprint import Sprint
 from regjax.solvers.walk import Trail
@@ -37,6 +38,7 @@ MAX_WHOLE = 2048
 FIRST_CAPACITY = 1024
 MAX_CAPACITY = 4096
 FEW_ROWS = 512
+FEW_COLUMNS = 300
 NARROW_ENTRIES = 60_000
 EXACT = Exact()
 _NEWTON, _NESTED, _SPRINT = Newton(reuse=True), Nested(Multipliers()), Sprint()
@@ -87,7 +89,7 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
     first = min(
         _roomy(3 * n // 4 if model.loss.classifies and outputs == 1 and not traced else n), FIRST_CAPACITY // outputs
     )
-    if solver is None and (quick := _quick(model, X, whole, outputs)) is not None:
+    if solver is None and (quick := _quick(task, whole, outputs, gram)) is not None:
         ample = min(_roomy(n), max(4096, columns // 16 * X.sparse))  # where spare columns cost little
         yield from widening(
             quick, ample if precision.accelerated() or X.sparse else min(ample, FIRST_CAPACITY), columns // 2
@@ -126,17 +128,22 @@ def _can_narrow(task: Task) -> bool:
     return usual and X.factorised and not X.sparse and precision.epsilon() < 1e-10 and not precision.accelerated()
 
 
-def _quick(model: Model, X: Design, whole: bool, outputs: int) -> Solver | None:
+def _quick(task: Task, whole: bool, outputs: int, gram: bool) -> Solver | None:
     """The first-order solver to try first, if any."""
+    model, X = task.model, task.sample.X
     folded = isinstance(model.penalty, FoldedConcave)
     if precision.accelerated():  # which stationary point a folded penalty finds depends on the order of the strengths
         return Sprint(stride=20, lanes=1 if folded else 100)
+    convex = model.kinked and not folded
     if X.sparse and not whole and X.shape[0] > FEW_ROWS:
         # A pass over a sparse support costs far less than a pivot. Past MAX_CAPACITY there is no one to give up to.
-        return _SPRINT if min(X.shape) < MAX_CAPACITY else Sprint(patience=20_000)
-    if model.kinked and not folded and (whole or not model.screens or outputs == 1):
-        return None
-    return Nested(_SPRINT) if whole and not model.loss.quadratic else _SPRINT
+        patience = 1000 if min(X.shape) < MAX_CAPACITY else 20_000
+        return Orthant(task.tol, patience) if convex else Sprint(patience)
+    if not convex:
+        return Nested(_SPRINT) if whole and not model.loss.quadratic else _SPRINT
+    if X.sparse and whole and not gram and X.shape[1] > FEW_COLUMNS:
+        return Orthant(task.tol, 100)
+    return Orthant(task.tol) if model.screens and not whole and outputs > 1 else None
 
 
 def has_zero(lams: Any) -> bool:

@@ -59,7 +59,7 @@ def read_sample(X: Any, columns: Columns, y: Any, weights: Any, offset: Any, los
     if loss.quadratic:
         y, offset = y if offset is None else y - offset, None
         level = _median_of_three(y[rows]) if intercept else 0.0
-    design, origin = _shift(X, rows, weights, columns)
+    design, origin = _shift(X, rows, weights, columns, reused=not loss.quadratic or n < X.shape[1])
     return Sample(design, origin, y - level, level, weights, offset)
 
 
@@ -73,7 +73,7 @@ def _median_of_three(three: Any) -> Any:
     return xp.maximum(xp.minimum(a, b), xp.minimum(xp.maximum(a, b), c))
 
 
-def _shift(X: Any, rows: Any, weights: Any, columns: Columns) -> tuple[Design, Any]:
+def _shift(X: Any, rows: Any, weights: Any, columns: Columns, reused: bool) -> tuple[Design, Any]:
     """X less a typical row, on the device, and that row."""
     if hasattr(X, "shifted"):
         return X.shifted(rows)
@@ -92,7 +92,7 @@ def _shift(X: Any, rows: Any, weights: Any, columns: Columns) -> tuple[Design, A
             origin = np.where(filled_columns(X, weights), _median_of_three(three), 0)
             shifted = subtract_row(X, origin)
             square = np.einsum("i,i->", shifted.data, shifted.data).astype(working_dtype())
-            design = Sparse.of(shifted)
+            design = Sparse.of(shifted, reused)
     else:
         needed = X.size * working_dtype().itemsize
         require_memory(needed, f"X of shape {X.shape}", "Use fewer rows or columns, or a sparse matrix")

@@ -29,6 +29,7 @@ def line_search(
     rounding: Scalar,
     by_value: bool = False,
     careful: ArrayLike = False,
+    tries: ArrayLike = 50,
 ) -> tuple[Trial, Scalar]:
     """Backtracks from `target` towards x until the objective has fallen, and stays at x if it never does.
 
@@ -75,7 +76,7 @@ def line_search(
     one = jnp.ones((), x.dtype)
     stay = Trial(one, x, gradient, jnp.zeros((), bool), jnp.zeros((), jnp.int32))
     start = (stay, one, one, stay.accepted)
-    return lax.while_loop(lambda state: ~state[3] & (state[0].tries < 50), attempt, start)[0], decrease
+    return lax.while_loop(lambda state: ~state[3] & (state[0].tries < tries), attempt, start)[0], decrease
 
 
 def wear_of(trial: Trial, decrease: Scalar, last_decrease: Scalar, size: int) -> tuple[Scalar, Bool[Array, ""]]:

@@ -13,6 +13,7 @@ from regjax.objective.regulariser import Folded, Kinked
 from regjax.objective.risk import Point, Scalar
 from regjax.precision import epsilon
 from regjax.solvers.base import Solver
+from regjax.solvers.forecast import Forecast, Pair
 from regjax.solvers.line_search import line_search, wear_of
 from regjax.solvers.pivoting import minimise_model, most_rounds, tableau_at
 from regjax.solvers.tableau import Tableau
@@ -27,6 +28,8 @@ class NewtonState(NamedTuple):
     rounds: Int[Array, ""]  # of pivoting, that a step may take
     stuck: Bool[Array, ""]
     taken: Int[Array, ""]  # steps at this strength
+    forecast: Forecast
+    known: Pair  # the step that it foresees, until that has been tried, and the change of the gradient
 
 
 class Newton(Solver):
@@ -47,10 +50,19 @@ class Newton(Solver):
         ones, infinity = jnp.ones(x.size, x.dtype), jnp.full((), jnp.inf, x.dtype)
         blank = jax.tree.map(jnp.zeros_like, Tableau.of(jnp.diag(ones), ones, ones))
         gradient, zero = problem.risk.value_and_grad(x)[1], jnp.zeros((), jnp.int32)
-        return NewtonState(blank, gradient, infinity, infinity, infinity, most_rounds(x), zero > 0, zero)
+        forecast = Forecast.blank(x)
+        return NewtonState(
+            blank, gradient, infinity, infinity, infinity, most_rounds(x), zero > 0, zero, forecast, forecast.slope
+        )
 
     def resume(self, problem: Problem, x: Point, state: NewtonState) -> NewtonState:
         infinity = jnp.full((), jnp.inf, x.dtype)
+        if self.reuse and not isinstance(penalty := problem.regulariser, Folded):
+            forecast, (way, change) = state.forecast.onward(x, state.gradient, problem.lam)
+            state = state._replace(
+                forecast=forecast,
+                known=(way, change + penalty.pull(x + way, problem.lam) - penalty.pull(x, problem.lam)),
+            )
         return state._replace(decrease=infinity, remaining=infinity, stuck=jnp.zeros((), bool), taken=0 * state.taken)
 
     def finished(self, problem: Problem, x: Point, state: NewtonState, tol: ScalarLike) -> tuple[Array, Array]:
@@ -65,19 +77,26 @@ class Newton(Solver):
             lax.cond(fresh, lambda: tableau_at(problem, x), lambda: tableau) if self.reuse else tableau_at(problem, x)
         )
         gradient = state.gradient + penalty.pull(x, lam)
-        tableau, target, expected, used, noise = minimise_model(problem, tableau, x, gradient, state.rounds)
+        tableau, target, expected, used, noise = minimise_model(
+            problem, tableau, x, gradient, state.rounds, state.known
+        )
+        guided = jnp.any(state.known[0] != 0)
 
         price = jnp.sum(lam * penalty.l1 * (jnp.abs(target) - jnp.abs(x)))
         rounding = 4 * epsilon() * lam * jnp.sum(penalty.l1 * jnp.abs(x) * (target != x))
         by_value = not self.reuse or isinstance(penalty, Folded)
-        trial, decrease = line_search(problem, x, target, state.gradient, price, rounding, by_value, state.taken >= 12)
+        trial, decrease = line_search(
+            problem, x, target, state.gradient, price, rounding, by_value, state.taken >= 12, jnp.where(guided, 2, 50)
+        )
 
         step, reached = (trial.x - x).ravel(), trial.gradient + penalty.pull(trial.x, lam)
         change = (reached - gradient).ravel()
         surprised = jnp.any(jnp.abs(reached - expected) > noise)
-        terms, error = lax.cond(surprised, tableau.secant_terms, lambda s, _: (0 * s, 0 * s), step, change)
+        # A step that the forecast shaped says nothing of the Hessian. Only its miss is of use, to judge the way left.
+        pair = jnp.where(guided, 0, step), jnp.where(guided, (reached - expected).ravel(), change)
+        terms, error = lax.cond(surprised, tableau.secant_terms, lambda s, _: (0 * s, 0 * s), *pair)
         if self.reuse:
-            curved = (change @ step > 0) & jnp.all(jnp.isfinite(terms)) & jnp.all(tableau.on | (step == 0))
+            curved = ~guided & (change @ step > 0) & jnp.all(jnp.isfinite(terms)) & jnp.all(tableau.on | (step == 0))
             tableau = tableau.corrected(step, terms, surprised & curved)
         # The tableau says nothing of a variable that has yet to come on, so its own violation stands in.
         alone = jnp.abs(penalty.descent(trial.x, reached, lam)) / (gauge.diagonal + ridge)
@@ -93,5 +112,14 @@ class Newton(Solver):
         rounds = jnp.where(failed & fresh, jnp.maximum(used // 4, 2), rounds)
         wear = jnp.where(failed | (used > state.rounds) | (not self.reuse), 1, wear)
         return trial.x, NewtonState(
-            tableau, trial.gradient, wear, decrease, remaining, rounds, still & fresh & (used <= 3), state.taken + 1
+            tableau,
+            trial.gradient,
+            wear,
+            decrease,
+            remaining,
+            rounds,
+            still & fresh & ~guided & (used <= 3),
+            state.taken + 1,
+            state.forecast,
+            Forecast.blank(x).slope,
         )

@@ -11,6 +11,7 @@ from regjax.objective.problem import Problem
 from regjax.objective.regulariser import Elastic, Kinked
 from regjax.objective.risk import Point, Scalar
 from regjax.precision import epsilon
+from regjax.solvers.forecast import Pair
 from regjax.solvers.tableau import Tableau, Vector
 
 
@@ -38,7 +39,7 @@ def tableau_at(problem: Problem, x: Point) -> Tableau:
 
 
 def minimise_model(
-    problem: Problem, tableau: Tableau, x: Point, gradient: Point, rounds: Array
+    problem: Problem, tableau: Tableau, x: Point, gradient: Point, rounds: Array, known: Pair | None = None
 ) -> tuple[Tableau, Point, Point, Array, Point]:
     """`pivot_to_optimum` from the `gradient` of all that is smooth. Last comes the rounding of its gradient."""
     penalty, lam, gauge = problem.regulariser, problem.lam, problem.gauge
@@ -47,13 +48,22 @@ def minimise_model(
     # Rounding must not bring on a copy of a column that is already on.
     violation = jnp.max(jnp.abs(penalty.descent(x, gradient, lam)))
     margin = jnp.maximum(0.5 * floor + gauge.grain * rate, jnp.minimum(1e-7 * rate, 1e-3 * violation))
-    flat = jax.tree.map(jnp.ravel, (Elastic(penalty.lower, penalty.upper, penalty.l1, penalty.l2), x, gradient, margin))
+    flat = jax.tree.map(
+        jnp.ravel, (Elastic(penalty.lower, penalty.upper, penalty.l1, penalty.l2), x, gradient, margin, known)
+    )
     tableau, target, expected, used = pivot_to_optimum(tableau, lam, rounds, *flat)
     return tableau, target.reshape(x.shape), expected.reshape(x.shape), used, jnp.maximum(floor, 1e-3 * margin)
 
 
 def pivot_to_optimum(
-    tableau: Tableau, lam: Scalar, rounds: Array, penalty: Elastic, x: Vector, gradient: Vector, margin: Vector
+    tableau: Tableau,
+    lam: Scalar,
+    rounds: Array,
+    penalty: Elastic,
+    x: Vector,
+    gradient: Vector,
+    margin: Vector,
+    known: Pair | None,
 ) -> tuple[Tableau, Vector, Vector, Array]:
     """The tableau, point and gradient at the minimum of the quadratic that has this gradient at x, and the
     number of rounds taken. After `rounds` of them it stops where it has got to.
@@ -64,6 +74,8 @@ def pivot_to_optimum(
 
     A violator that nearly depends on the support takes its first step as a guest, before it is swept on. That step
     usually pushes another variable out, and so the tableau never passes through a singular matrix.
+
+    If a step and its change of the gradient are `known`, the quadratic is taken about the end of that step.
     """
     rate, places = lam * penalty.l1, jnp.arange(len(x), dtype=jnp.int32)
     kinked = rate > 0
@@ -100,7 +112,9 @@ def pivot_to_optimum(
     # A variable that is on can be at exactly zero. It takes the side that its gradient and its bounds allow.
     rises = (penalty.lower == 0) | ((penalty.upper > 0) & (gradient <= 0))
     sign = jnp.where(x != 0, jnp.sign(x), jnp.where(rises, 1, -1))
-    move = tableau.times(jnp.where(tableau.on, gradient + rate * sign, 0))
+    way, change = (0, 0) if known is None else known
+    move = tableau.times(jnp.where(tableau.on, gradient + rate * sign + change, way))
+    move += jnp.where(tableau.on, way, -change)
     start = _Search(x, gradient, sign, move, jnp.full((), -1, jnp.int32), jnp.ones((), bool), jnp.zeros((), jnp.int32))
     tableau, end = tableau.repeat(pivot, lambda search: search.unfinished, start)
     return tableau, penalty.clip(end.x), end.gradient, end.pivots

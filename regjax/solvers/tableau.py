@@ -76,9 +76,9 @@ class Tableau(NamedTuple):
         )[0]
 
     def times(self, r: Vector) -> Vector:
-        """T·r, for r that is zero off the variables that are on."""
-        r = r * self.unit
-        return (self.base @ r + (self.left @ r) @ self.right - 2 * r) * self.scale
+        """T·r."""
+        r = r * self.scale
+        return (self.base @ r + (self.left @ r) @ self.right - 2 * r * self.on) * self.scale
 
     def swept(self, j: Int[Array, ""], wanted: ArrayLike, least: ArrayLike = 0.0) -> tuple["Tableau", Vector, Array]:
         """Moves variable j off, or on unless its scaled curvature is under `least`, if `wanted`.

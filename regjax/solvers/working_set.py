@@ -1,5 +1,6 @@
 """Paths on many columns: solve on the few that look promising, then check them all with one matrix product."""
 
+import functools
 from typing import Any, cast
 
 import jax
@@ -24,7 +25,7 @@ def _block(solver: Solver, penalty: Regulariser, design: Design) -> int:
     if isinstance(penalty, Folded):  # a column that enters is not shrunk, and so changes what the others want
         return 4
     if design.sparse:  # choosing a set costs a pass over all the entries, but many gradients can outweigh X
-        return 16 if design.shape[1] <= 2**17 else 8
+        return min(max(2**21 // design.shape[1], 8), 25)
     return 25 if solver.curved or getattr(solver, "lanes", 1) > 1 else 8
 
 
@@ -100,38 +101,48 @@ def screened_walk(
         found = walk(part, solver, strengths, begin, limits._replace(until=until, fuel=None))[0]
         gradients = jax.vmap(lambda x: risk.gradient_at(cast(RowRisk, part.risk).predictor(x)))(found.points)
 
-        points = jnp.zeros((len(block), *trail.x.shape), trail.x.dtype).at[:, index].set(found.points)
-        # Where each coefficient stands alone, those outside the set can be judged without the rest.
-        seen = jnp.zeros_like(points) if isinstance(penalty, Kinked) else points
+        def whole(x: Point) -> Point:
+            return jnp.zeros_like(trail.x).at[index].set(x)
 
-        def violators(x: Point, whole: Point, gradient: Point, lam: Scalar) -> Array:
+        def judge(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+            waiting, missed, _, _ = state
+            i = jnp.argmax(waiting)
+            x, gradient, lam = found.points[i], gradients[i], strengths[i]
             inside = part.gauge.threshold(part.regulariser, x, gradient[index], lam, limits.tol, problem.gauge.size)
-            return _by_column(penalty.violation(whole, gradient, lam, problem.gauge.diagonal) > inside)
+            # Where each coefficient stands alone, those outside the set can be judged without the rest.
+            seen = jnp.zeros_like(trail.x) if isinstance(penalty, Kinked) else whole(x)
+            violators = _by_column(penalty.violation(seen, gradient, lam, problem.gauge.diagonal) > inside)
+            miss = jnp.any(violators & outside)
+            again = miss & found.optimal[i] & (found.steps[i] < limits.max_steps)
+            kept = jnp.where(again, block[i], found.reached)
+            return waiting & (block > i) & ~again, missed.at[i].set(miss), kept, violators
 
-        missed = jnp.any(jax.vmap(violators)(found.points, seen, gradients, strengths) & outside, axis=1)
-        again = missed & found.optimal & (found.steps < limits.max_steps)
-        kept = jnp.min(jnp.where(again, block, found.reached))
+        beyond = jax.vmap(lambda g, lam: jnp.max(jnp.where(outside, _promise(problem, g, lam), 0)))(
+            gradients, strengths
+        )
+        resting = jax.vmap(functools.partial(_promise, part))(gradients[:, index], strengths)
+        resting = jnp.where(jax.vmap(_by_column)(found.points != 0).at[:, 0].set(True), 0, resting)
+        pressure, last = jnp.maximum(beyond, jnp.max(resting, axis=1)), found.reached - 1
+        doubtful = (block == last) | ((block < last) & (~(beyond < 1) | (not isinstance(penalty, Kinked))))
+        start = (doubtful, jnp.zeros_like(doubtful), found.reached, jnp.zeros_like(outside))
+        _, missed, kept, urgent = lax.while_loop(lambda state: jnp.any(state[0]), judge, start)
         latest = jnp.minimum(kept, found.reached - 1)
         # A round always counts as a step, so that one which gains nothing cannot repeat for ever.
         steps = jnp.where(block == kept, jnp.maximum(found.steps, begin.steps + 1), found.steps)
         written = jnp.where(block < kept, places, len(lams))
         stalled = found.stalled & (kept == found.reached)
-        promises = jax.vmap(lambda gradient, lam: _promise(problem, gradient, lam))(gradients, strengths)
-        resting = jnp.where(jax.vmap(_by_column)(found.points != 0).at[:, 0].set(True), 0, promises[:, index])
-        pressure = jnp.maximum(jnp.max(promises * outside, axis=1), jnp.max(resting, axis=1))
         trail = Trail(
-            trail.points.at[written].set(points, mode="drop"),
+            trail.points.at[written[:, None], index].set(found.points, mode="drop"),
             trail.optimal.at[written].set(found.optimal & ~missed, mode="drop"),
             trail.steps.at[jnp.where(block <= latest, places, len(lams))].set(steps, mode="drop"),
             trail.reached + kept,
-            jnp.where(latest >= 0, points[latest], trail.x),
+            jnp.where(latest >= 0, whole(found.points[latest]), trail.x),
             stalled,
-            trail.pressure.at[written].set(pressure.astype(points.dtype) * (1 + 2.0**-22), mode="drop"),
+            trail.pressure.at[written].set(pressure.astype(trail.x.dtype) * (1 + 2.0**-22), mode="drop"),
         )
-        promise = jnp.max(jnp.where(((block >= latest) & (block < found.reached))[:, None], promises, 0), axis=0)
+        promise = jnp.maximum(*(_promise(problem, gradients[i], strengths[i]) for i in (latest, last)))
         # What holds up the next strength comes before what the later ones will want. That includes columns in the set
         # that can enter only along with others of their group.
-        urgent = violators(*(rows[latest] for rows in (found.points, seen, gradients, strengths)))
         urgent &= outside | (not isinstance(penalty, Kinked))
         urgent &= ~(spare & jnp.any(urgent & ~spare))
         # If nothing could enter, it may take them all at once.
@@ -143,5 +154,6 @@ def screened_walk(
         return limits.leave_room(problem, carry[0]) & ~outgrown(carry[0].x, carry[1], capacity) & limits.allow(carry[2])
 
     promise = first_promise(problem, lams, trail) if promise is None else promise
-    trail = trail._replace(stalled=jnp.zeros((), bool))
+    # A solver on all the columns may have given up at this strength, and left its point.
+    trail = trail._replace(stalled=jnp.zeros((), bool), points=trail.points.at[trail.reached].set(0, mode="drop"))
     return lax.while_loop(more, play, (trail, promise, jnp.zeros((), jnp.int32)))[:2]
