@@ -1,6 +1,7 @@
 """Host memory: arrays that JAX adopts without a copy, and the refusal of jobs that cannot fit."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ from regjax import precision
 ALWAYS_FITS = 2**28
 
 
-def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An empty array that starts on a multiple of 64 bytes. JAX would copy any other."""
+def aligned(shape: tuple[int, ...], dtype: Any, make: Callable[..., np.ndarray] = np.empty) -> np.ndarray:
+    """An array that starts on a multiple of 64 bytes. JAX would copy any other."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + 64, np.uint8)
+    memory = make(size + 64, np.uint8)
     skip = -memory.ctypes.data % 64
     return memory[skip : skip + size].view(dtype).reshape(shape)
 

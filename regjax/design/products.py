@@ -14,6 +14,8 @@ LEAST_CHUNK = 512
 CHUNK_BYTES = 2**21
 ACCELERATED_CHUNK = 2**15
 PANEL = 128
+TILE = 32
+"""The columns of a product that XLA's kernels make at a time."""
 
 
 def thin_product(vectors: Float[Array, "m ..."], matrix: Float[Array, "m k"]) -> Float[Array, "k ..."]:
@@ -43,7 +45,7 @@ def gram_in_chunks(chunk: Callable[[Array, int], Array], width: int, weights: Fl
     )
     size = -(-n // count)
     panels = 1 if accelerated() else min(max(round(width / PANEL), 1), 4)
-    edges = list(pairwise(width * i // panels for i in range(panels + 1)))
+    edges = list(pairwise([TILE * round(width * i / panels / TILE) for i in range(panels)] + [width]))
 
     @jax.checkpoint  # or differentiation keeps every chunk
     def add(i: Array, sums: list[Array]) -> list[Array]:

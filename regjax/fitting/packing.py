@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from regjax.design.memory import aligned
 from regjax.node import Node
 
 
@@ -48,11 +49,15 @@ class Packed(Node):
         values = self.values[some]
         return jnp.zeros((len(values), *self.shape[1:]), values.dtype).at[:, self.index].set(values)
 
-    def spread(self) -> Float[Array, "L 1+p ..."]:
-        """All the points, a row at a time, since XLA would scatter columns into a transposed copy."""
-        return jax.lax.map(lambda row: jnp.zeros(self.shape[1:], row.dtype).at[self.index].set(row), self.values)
-
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        points = np.zeros(self.shape, dtype or self.values.dtype)
-        points[:, np.asarray(self.index)] = self.values
-        return points
+        return spread(self.values, np.asarray(self.index), self.width)
+
+
+def spread(
+    values: Float[Array, "L k ..."], index: Int[np.ndarray, "k"], width: int
+) -> Float[np.ndarray, "L width ..."]:
+    """The values at `index` among zeros. NumPy asks for huge pages, and so does this in a fraction of XLA's time."""
+    whole = aligned((len(values), width, *values.shape[2:]), values.dtype, np.zeros)
+    for row, some in zip(whole, np.asarray(values), strict=True):
+        row[index] = some
+    return whole

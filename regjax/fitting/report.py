@@ -55,7 +55,7 @@ def conclude(
 ) -> tuple[Estimates, Array]:
     """The estimates, put back in `order`, and which of them are separated.
 
-    The trail's points may be `Packed`, and `zeros` says that a strength may be 0.
+    The trail's points may be `Packed`, and then only their columns get coefficients. `zeros` says that a strength may be 0.
     """
     problem, points = setup.problem(sample), cast(Any, trail.points)
     support = _largest_support(sample, model)
@@ -72,8 +72,6 @@ def conclude(
         objective, loss = jax.vmap(lambda x, lam: (problem.at(lam).value(x), problem.risk.value(x)))(points, lams)
     given = slice(None) if order is None else order
     coef, intercept = jax.vmap(lambda x, lam: _in_user_units(part.at(lam), own, x))(points[given], lams[given])
-    if packed is not None:
-        coef = Packed(coef, packed.index[1:] - 1, packed.width - 1, False).spread()
     has_intercept = model.intercept and not model.loss.shift_invariant
     shared = (2 * _null_value(problem, model, setup), setup.total_weight, has_intercept)
     constants = (jnp.broadcast_to(value, lams.shape) for value in shared)

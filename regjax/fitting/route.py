@@ -86,11 +86,12 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
             capacity = most + 1 if traced else 2 * capacity
 
     # Once about three quarters of the rows have a column each, two classes are separated and few more enter.
-    first = min(
-        _roomy(3 * n // 4 if model.loss.classifies and outputs == 1 and not traced else n), FIRST_CAPACITY // outputs
-    )
+    share = (0.85 if X.sparse else 0.75) if model.loss.classifies and outputs == 1 and not traced else 1
+    first = min(roomy := _roomy(int(share * n)), FIRST_CAPACITY // outputs)
     if solver is None and (quick := _quick(task, whole, outputs, gram)) is not None:
-        ample = min(_roomy(n), max(4096, columns // 16 * X.sparse))  # where spare columns cost little
+        ample = min(
+            roomy if X.sparse else _roomy(n), max(4096, columns // 16 * X.sparse)
+        )  # where spare columns cost little
         yield from widening(
             quick, ample if precision.accelerated() or X.sparse else min(ample, FIRST_CAPACITY), columns // 2
         )

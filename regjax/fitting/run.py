@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -11,7 +12,7 @@ from regjax.arguments import as_floats, frozen, is_traced, require_finite
 from regjax.design.memory import require_memory
 from regjax.fitting.grid import LENGTH, default_grid, null_model
 from regjax.fitting.model import Task
-from regjax.fitting.packing import Packed
+from regjax.fitting.packing import Packed, spread
 from regjax.fitting.report import conclude, warn_not_unique, warn_unconverged
 from regjax.fitting.results import Estimates, Fit
 from regjax.fitting.route import MAX_WHOLE, diagonalises, has_spectrum, has_zero, spectrum_of, uses_gram
@@ -68,7 +69,11 @@ def certified(task: Task, solved: Solved, single: bool = False) -> tuple[Estimat
     """The results, and which of them are separated."""
     zeros, traced = has_zero(solved.lams) or is_traced(solved.lams), is_traced(task.sample, solved.setup, solved.lams)
     solved = solved if single else packed(task, solved)
-    return conclude(task.sample, task.model, *solved, zeros=zeros, traced=traced, single=single)
+    estimates, separated = conclude(task.sample, task.model, *solved, zeros=zeros, traced=traced, single=single)
+    if isinstance(points := solved.trail.points, Packed):
+        coef = spread(estimates.coef, np.asarray(points.index)[1:] - 1, points.width - 1)
+        estimates = estimates._replace(coef=jax.device_put(coef))
+    return estimates, separated
 
 
 def packed(task: Task, solved: Solved) -> Solved:
@@ -81,7 +86,7 @@ def packed(task: Task, solved: Solved) -> Solved:
         return solved
     if has_zero(solved.lams) or is_traced(task.sample, solved) or not trail.points.is_fully_addressable:
         return solved
-    points: Any = Packed.of(trail.points, 2 * n, bool(np.isfinite(np.asarray(trail.pressure)).all()))
+    points: Any = Packed.of(trail.points, max(n, min(2 * n, 1024)), bool(np.isfinite(np.asarray(trail.pressure)).all()))
     return solved if points is None else solved._replace(trail=trail._replace(points=points))
 
 

@@ -31,7 +31,7 @@ from regjax.solvers.working_set import first_promise, outgrown, screened_walk
 
 ENTRIES_BETWEEN_PAUSES = 5e8
 """How many entries of X a stage reads between pauses: a few tenths of a second on a CPU."""
-SPARSE_COST = 20
+SPARSE_COST = 12
 """How many dense entries a step reads in the time that it takes over a sparse one."""
 
 

@@ -12,6 +12,9 @@ from regjax.objective.regulariser import Regulariser
 from regjax.objective.risk import Point, Risk, RowRisk, Scalar
 from regjax.objective.units import Units
 
+AMPLE = 0.1
+"""The share of `tol` at which a first-order solver stops at any speed, since nearly equal columns drift for ever."""
+
 
 def beyond_doubt(tol: ScalarLike) -> Scalar:
     """A tolerance within which a point is accurate even where the curvature is faint.

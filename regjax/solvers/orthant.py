@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int, ScalarLike
 
-from regjax.objective.problem import Problem
+from regjax.objective.problem import AMPLE, Problem
 from regjax.objective.regulariser import Kinked
 from regjax.objective.risk import Point, Scalar
 from regjax.precision import matmul
@@ -50,9 +50,8 @@ class Orthant(Solver):
         forecast, (way, change) = state.forecast.onward(x, state.gradient, problem.lam)
         ahead, steps = _within(problem, x, x + way, 0 * x), problem.steps()
         gradient = state.gradient + change + (ahead - x - way) / steps + problem.regulariser.pull(ahead, problem.lam)
-        length = jnp.minimum(state.length, 1)
-        target = problem.prox(ahead - length * steps * gradient, length * steps)
-        return OrthantState(state.gradient, target, length, 0 * state.moves, forecast)
+        target = problem.prox(ahead - steps * gradient, steps)
+        return OrthantState(state.gradient, target, state.length, 0 * state.moves, forecast)
 
     def step(self, problem: Problem, x: Point, state: OrthantState) -> tuple[Point, OrthantState]:
         penalty, lam, gauge, steps = problem.regulariser, problem.lam, problem.gauge, problem.steps()
@@ -77,7 +76,9 @@ class Orthant(Solver):
             direction, length = _bfgs(descent, jnp.where(free, way, 0), jnp.where(free, change, 0), steps, length, rise)
             target = _within(problem, x, x + direction, descent)
             far = (jnp.abs(descent) > threshold) | (jnp.abs(target - x) * (1 + moves / 6) > near)
-            return x, OrthantState(gradient, target, length, moves + 1, forecast), _total(far.astype(x.dtype)) > 0
+            unsure = jnp.abs(descent) > jnp.maximum(AMPLE * threshold, rounding)
+            unfinished = _total(far.astype(x.dtype)) * _total(unsure.astype(x.dtype)) > 0
+            return x, OrthantState(gradient, target, length, moves + 1, forecast), unfinished
 
         def more(carry: tuple[Point, OrthantState, Bool[Array, ""]]) -> Array:
             return carry[2] & (carry[1].moves < last)
@@ -87,8 +88,7 @@ class Orthant(Solver):
     def finished(self, problem: Problem, x: Point, state: OrthantState, tol: ScalarLike) -> tuple[Array, Array]:
         # The way left is about the next move, times the moves that it takes to fall by a factor of e.
         remaining = jnp.max(jnp.abs(state.target - x) * problem.gauge.size) * (1 + state.moves / 6)
-        # Nearly equal columns can drift for ever at no gain, so a tenth of the tolerance is enough at any speed.
-        optimal, settled = problem.judged(x, state.gradient, remaining, tol, 0.1 * tol)
+        optimal, settled = problem.judged(x, state.gradient, remaining, tol, AMPLE * tol)
         tired = state.moves >= self.patience
         return optimal & (settled | tired), settled | tired | ~finite(x)
 

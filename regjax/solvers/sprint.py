@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int, ScalarLike
 
-from regjax.objective.problem import Problem
+from regjax.objective.problem import AMPLE, Problem
 from regjax.objective.risk import Point, Scalar
 from regjax.solvers.base import Solver
 from regjax.solvers.trees import finite
@@ -90,6 +90,5 @@ class Sprint(Solver):
         # The way left is about the speed times the moves that it takes to fall by a factor of e.
         remaining = state.speed * (1 + state.moves / 6)
         gradient, tired = problem.risk.value_and_grad(x)[1], state.moves >= self.patience
-        # Nearly equal columns can drift for ever at no gain, so a tenth of the tolerance is enough at any speed.
-        optimal, settled = problem.judged(x, gradient, remaining, tol, 0.1 * tol)
+        optimal, settled = problem.judged(x, gradient, remaining, tol, AMPLE * tol)
         return optimal & (settled | tired), settled | tired | ~finite(x)

@@ -6,7 +6,7 @@ from typing import Any, cast
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from regjax.design import Design
 from regjax.objective.problem import Problem
@@ -36,14 +36,29 @@ def _by_column(values: Point) -> Array:
 def _promise(problem: Problem, gradient: Point, lam: Scalar) -> Promise:
     """How near each column at zero is to entering: above 1, it should be in."""
     ratio = problem.regulariser.promise(gradient, lam, 1e-20 * problem.gauge.slope * problem.gauge.size + 1e-36)
-    return jnp.minimum(_by_column(ratio), 1e30).astype(jnp.float32)  # top_k is fast only in float32
+    return jnp.minimum(_by_column(ratio), 1e30).astype(jnp.float32)
+
+
+def _largest(promise: Promise, count: int) -> Int[Array, "count"]:
+    """The places of the largest, in order. For many of them, bisecting on the least is quicker than XLA's heap."""
+    if count <= 1024:
+        return jnp.sort(lax.top_k(promise, count)[1])
+    keys = lax.bitcast_convert_type(jnp.abs(promise), jnp.int32)
+
+    def refine(bit: Array, least: Array) -> Array:
+        higher = least | (1 << (30 - bit)).astype(jnp.int32)
+        return jnp.where(jnp.sum(keys >= higher, dtype=jnp.int32) >= count, higher, least)
+
+    least = lax.fori_loop(0, 31, refine, jnp.zeros((), jnp.int32))
+    tied = (keys == least) & (jnp.cumsum(keys == least, dtype=jnp.int32) <= count - jnp.sum(keys > least))
+    return jnp.nonzero((keys > least) | tied, size=count)[0].astype(jnp.int32)
 
 
 def _spare_copies(risk: RowRisk, penalty: Elastic) -> Bool[Array, "1+p"]:
     """All but one of each set of columns that look the same to a lasso, judged by their products with one vector."""
     probe = jnp.sin(jnp.arange(len(risk.y), dtype=risk.weights.dtype) ** 1.5) * risk.weights
     marks = jnp.abs(risk.design.transposed_times(probe)) / (1 + _by_column(penalty.l1))
-    places, room = jnp.arange(len(marks)), 8 * len(marks) + 1
+    places, room = jnp.arange(len(marks), dtype=jnp.int32), 8 * len(marks) + 1
     slots = lax.bitcast_convert_type(marks.astype(jnp.float32), jnp.uint32) % room
     kept = jnp.zeros(room, places.dtype).at[slots].set(places)[slots]
     return (kept != places) & (jnp.abs(marks[kept] - marks) <= 64 * epsilon() * marks)
@@ -93,7 +108,7 @@ def screened_walk(
         strengths = lams.at[places].get(mode="clip")
         support = _by_column(trail.x != 0).at[0].set(True)
         promise = jnp.where(spare & (promise < URGENT), 0, promise)
-        index = jnp.sort(lax.top_k(jnp.where(support, jnp.inf, promise), capacity)[1])
+        index = _largest(jnp.where(support, jnp.inf, promise), capacity)
         part, outside = problem.take(index), jnp.ones(len(support), bool).at[index].set(False)
         begin = Trail.begin(trail.x[index], len(block))
         begin = begin._replace(steps=begin.steps.at[0].set(trail.steps[trail.reached]))
