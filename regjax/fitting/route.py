@@ -86,15 +86,13 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
             capacity = most + 1 if traced else 2 * capacity
 
     # Once about three quarters of the rows have a column each, two classes are separated and few more enter.
-    share = (0.85 if X.sparse else 0.75) if model.loss.classifies and outputs == 1 and not traced else 1
-    first = min(roomy := _roomy(int(share * n)), FIRST_CAPACITY // outputs)
+    separates = model.loss.classifies and outputs == 1 and not traced
+    first = min(_roomy(3 * n // 4 if separates else n), FIRST_CAPACITY // outputs)
     if solver is None and (quick := _quick(task, whole, outputs, gram)) is not None:
-        ample = min(
-            roomy if X.sparse else _roomy(n), max(4096, columns // 16 * X.sparse)
-        )  # where spare columns cost little
-        yield from widening(
-            quick, ample if precision.accelerated() or X.sparse else min(ample, FIRST_CAPACITY), columns // 2
-        )
+        # Spare columns cost little on an accelerator or in a sparse X, and a second size would cost a compilation.
+        ample = min(_roomy(int(n * (0.85 if separates else 0.92))), max(4096, columns // 16))
+        ample = ample if X.sparse else min(_roomy(n), 4096 if precision.accelerated() else FIRST_CAPACITY)
+        yield from widening(quick, ample, columns // 2)
         if whole or not (traced and model.screens):
             yield Stage(narrowed(quick, columns))
     elif solver is None and whole and n * columns >= NARROW_ENTRIES and not (gram or traced) and _can_narrow(task):
@@ -139,11 +137,12 @@ def _quick(task: Task, whole: bool, outputs: int, gram: bool) -> Solver | None:
     if X.sparse and not whole and X.shape[0] > FEW_ROWS:
         # A pass over a sparse support costs far less than a pivot. Past MAX_CAPACITY there is no one to give up to.
         patience = 1000 if min(X.shape) < MAX_CAPACITY else 20_000
-        return Orthant(task.tol, patience) if convex else Sprint(patience)
+        return Orthant(task.tol, patience, patience) if convex else Sprint(patience)
     if not convex:
         return Nested(_SPRINT) if whole and not model.loss.quadratic else _SPRINT
     if X.sparse and whole and not gram and X.shape[1] > FEW_COLUMNS:
-        return Orthant(task.tol, 100)
+        # Newton's method makes a few passes for each strength, and several over its Hessian.
+        return Orthant(task.tol, 100, 4 + 4 * X.shape[1] ** 2 // (X.entries + 3 * X.shape[0]))
     return Orthant(task.tol) if model.screens and not whole and outputs > 1 else None
 
 

@@ -24,6 +24,7 @@ class OrthantState(NamedTuple):
     target: Point  # of the next move
     length: Scalar  # the inverse of the last move's curvature, as a multiple of `Problem.steps`
     moves: Int[Array, ""]  # made at this strength
+    credit: Int[Array, ""]  # the moves that it may make at this strength
     forecast: Forecast
 
 
@@ -31,8 +32,8 @@ class Orthant(Solver):
     """BFGS from the last move alone, on the variables that are free to move. One that would cross zero stops there.
 
     This is OWL-QN (Andrew and Gao, 2007) with no line search: a move that raises the objective is not made, but its
-    curvature shapes the next. It converges about as conjugate gradients do, but has no guarantee, so it gives up on a
-    strength after `patience` moves.
+    curvature shapes the next. It converges about as conjugate gradients do, but has no guarantee, so it gives up when it
+    runs out of credit. Each strength adds `allowance` moves to that, up to `patience`.
     """
 
     max_steps = 3000
@@ -41,17 +42,19 @@ class Orthant(Solver):
     tol: ScalarLike
     """A step makes moves until they seem to have reached it, since the full test costs more than a move."""
     patience: int = eqx.field(static=True, default=500)
+    allowance: int = eqx.field(static=True, default=500)
 
     def init(self, problem: Problem, x: Point) -> OrthantState:
-        gradient = problem.risk.value_and_grad(x)[1]
-        return OrthantState(gradient, x, jnp.ones((), x.dtype), jnp.zeros((), jnp.int32), Forecast.blank(x))
+        gradient, zero = problem.risk.value_and_grad(x)[1], jnp.zeros((), jnp.int32)
+        return OrthantState(gradient, x, jnp.ones((), x.dtype), zero, zero + self.patience, Forecast.blank(x))
 
     def resume(self, problem: Problem, x: Point, state: OrthantState) -> OrthantState:
         forecast, (way, change) = state.forecast.onward(x, state.gradient, problem.lam)
         ahead, steps = _within(problem, x, x + way, 0 * x), problem.steps()
         gradient = state.gradient + change + (ahead - x - way) / steps + problem.regulariser.pull(ahead, problem.lam)
         target = problem.prox(ahead - steps * gradient, steps)
-        return OrthantState(state.gradient, target, state.length, 0 * state.moves, forecast)
+        credit = jnp.minimum(jnp.maximum(state.credit - state.moves, 0) + self.allowance, self.patience)
+        return OrthantState(state.gradient, target, state.length, 0 * state.moves, credit, forecast)
 
     def step(self, problem: Problem, x: Point, state: OrthantState) -> tuple[Point, OrthantState]:
         penalty, lam, gauge, steps = problem.regulariser, problem.lam, problem.gauge, problem.steps()
@@ -61,7 +64,7 @@ class Orthant(Solver):
         rounding, last = gauge.floor(x) + penalty.rounding(x, lam), state.moves + STRIDE
 
         def move(carry: tuple[Point, OrthantState, Array]) -> tuple[Point, OrthantState, Array]:
-            x, (gradient, target, length, moves, forecast), _ = carry
+            x, (gradient, target, length, moves, *rest), _ = carry
             reached = problem.risk.value_and_grad(target)[1]
             before, after = gradient + penalty.pull(x, lam), reached + penalty.pull(target, lam)
             way, change = target - x, after - before
@@ -78,7 +81,7 @@ class Orthant(Solver):
             far = (jnp.abs(descent) > threshold) | (jnp.abs(target - x) * (1 + moves / 6) > near)
             unsure = jnp.abs(descent) > jnp.maximum(AMPLE * threshold, rounding)
             unfinished = _total(far.astype(x.dtype)) * _total(unsure.astype(x.dtype)) > 0
-            return x, OrthantState(gradient, target, length, moves + 1, forecast), unfinished
+            return x, OrthantState(gradient, target, length, moves + 1, *rest), unfinished
 
         def more(carry: tuple[Point, OrthantState, Bool[Array, ""]]) -> Array:
             return carry[2] & (carry[1].moves < last)
@@ -89,7 +92,7 @@ class Orthant(Solver):
         # The way left is about the next move, times the moves that it takes to fall by a factor of e.
         remaining = jnp.max(jnp.abs(state.target - x) * problem.gauge.size) * (1 + state.moves / 6)
         optimal, settled = problem.judged(x, state.gradient, remaining, tol, AMPLE * tol)
-        tired = state.moves >= self.patience
+        tired = state.moves >= state.credit
         return optimal & (settled | tired), settled | tired | ~finite(x)
 
 

@@ -39,6 +39,22 @@ def _promise(problem: Problem, gradient: Point, lam: Scalar) -> Promise:
     return jnp.minimum(_by_column(ratio), 1e30).astype(jnp.float32)
 
 
+def _outlook(
+    problem: Problem, gradients: Array, strengths: Float[Array, "B"], latest: Array, last: Array, far: Scalar
+) -> Promise:
+    """The promise on the way from the strength at `latest` to `far`, from a round that has solved up to `last`.
+
+    After a miss the later solutions are wrong, and far on they would crowd out the columns that are needed first.
+    """
+    gradient, lam = gradients[latest], strengths[latest]
+    later, earlier = jnp.minimum(jnp.sum(strengths >= 0.55 * lam) - 1, last), 3 * latest // 4
+    span = lam - strengths[earlier]
+    reach = jnp.where(span < 0, jnp.minimum((far - lam) / span, 4), 0) / 3  # gradients soon turn back
+    trend = gradient + reach * (gradient - gradients[earlier])
+    views = (gradient, lam), (gradients[later], strengths[later]), (trend, lam + reach * span)
+    return functools.reduce(jnp.maximum, (_promise(problem, *view) for view in views))
+
+
 def _largest(promise: Promise, count: int) -> Int[Array, "count"]:
     """The places of the largest, in order. For many of them, bisecting on the least is quicker than XLA's heap."""
     if count <= 1024:
@@ -155,7 +171,8 @@ def screened_walk(
             stalled,
             trail.pressure.at[written].set(pressure.astype(trail.x.dtype) * (1 + 2.0**-22), mode="drop"),
         )
-        promise = jnp.maximum(*(_promise(problem, gradients[i], strengths[i]) for i in (latest, last)))
+        far = lams[jnp.minimum(trail.reached + len(block), limits.until) - 1]
+        promise = _outlook(problem, gradients, strengths, latest, last, far)
         # What holds up the next strength comes before what the later ones will want. That includes columns in the set
         # that can enter only along with others of their group.
         urgent &= outside | (not isinstance(penalty, Kinked))

@@ -33,6 +33,22 @@ def test_products_equal_the_dense_ones_alone_in_blocks_and_under_vmap():
     close(jax.jit(jax.vmap(design.transposed_times))(values), values @ X)
 
 
+@pytest.mark.parametrize("taken", [False, True])
+def test_products_from_slabs_equal_the_dense_ones_though_some_lines_overflow_them(taken):
+    X, _, rng = matrix(0.11)
+    X[:, 9] = rng.normal(size=N)
+    design, index = Sparse.of(sp.csr_array(X), reused=True), np.r_[9, -1, 5, 10 + rng.permutation(P - 10)[:150]]
+    if taken:
+        design, X = jax.jit(Sparse.take)(design, index), X[:, index] * (index >= 0)
+    by_row, by_column, rest = design.stored.slabs
+    counts = [np.count_nonzero(part.value) for part in (by_row, by_column, rest)]
+    assert counts[0] == counts[1] > counts[2] > 0 and counts[0] + counts[2] == np.count_nonzero(X)
+    coef, values = rng.normal(size=(11, X.shape[1])), rng.normal(size=(N, 2))
+    close(jax.jit(jax.vmap(design.times))(coef), coef @ X.T)
+    close(jax.jit(design.transposed_times)(values), X.T @ values)
+    close(jax.jit(jax.grad(lambda c: design.times(c) @ values[:, 0]))(coef[0]), values[:, 0] @ X)
+
+
 def test_products_have_derivatives_in_both_modes():
     X, design, rng = matrix(0.03)
     coef = rng.normal(size=(3, P))

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.special import expit
 
 import regjax as rj
@@ -95,6 +96,24 @@ def test_tikhonov_matches_the_normal_equations_over_its_default_grid(n):
         np.testing.assert_allclose(fit.coef, expected, atol=1e-8)
     # The grid runs from the two straight lines that the penalty leaves free to nearly every parameter.
     assert float(path.df[0]) == pytest.approx(2, abs=0.05) and path.df[-1] > 0.95 * min(n - 1, 24)
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-3])
+def test_sparse_counts_take_quasi_newton_moves_until_columns_nearly_repeat(stages, noise):
+    random = np.random.default_rng(0)
+    X = (random.random((1500, 160)) < 0.08) * random.exponential(size=(1500, 160))
+    X = np.hstack([X, X * (1 + noise * random.normal(size=X.shape))])
+    y = random.poisson(np.exp(np.minimum(X[:, :8] @ random.normal(size=8), 4)))
+    lams = np.geomspace(0.3, 1e-2 if noise == 1 else 1e-6, 15)
+    path = rj.path(sparse.csr_array(X), y, lams, loss=rj.losses.Poisson(), standardize=False)
+    assert stages == ["Orthant", "Newton"][: 1 + (noise < 1)] and worst_violation(X, y, path, mean=np.exp) < 1.01e-4
+
+
+def test_a_coarse_grid_on_wide_data_is_not_solved_over_and_over():
+    """A strength at which a round has missed a column takes a step more."""
+    X, y, _ = correlated(40, 800, 0.5)
+    path = rj.path(X, y, np.geomspace(1, 1e-3, 15))
+    assert path.steps.sum() < 22 and worst_violation(X, y, path) < 1e-6
 
 
 def test_new_groups_and_parameters_compile_nothing(caplog):
