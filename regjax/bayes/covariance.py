@@ -14,9 +14,9 @@ from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
 from regjax.objective.regulariser import Elastic
 from regjax.objective.risk import GramRisk, Point, Risk, RowRisk, Scalar
+from regjax.objective.spectrum import Spectrum, factorise
 from regjax.penalties import ElasticNet
 from regjax.precision import compiled
-from regjax.solvers.spectral import Spectrum, factorise
 
 
 class Covariance(eqx.Module):
@@ -73,7 +73,8 @@ def ridge_covariance(
     sample: Sample, model: Model, setup: Setup, spectrum: Spectrum, x: Point, lam: Scalar
 ) -> tuple[Covariance, Bool[Array, ""]]:
     """The inverse Hessian under a ridge, from the spectrum at x, and whether it exists."""
-    problem, (basis, values, charged) = setup.problem(sample), spectrum
+    problem, values, charged = setup.problem(sample), spectrum.values, spectrum.charged
+    basis = spectrum.point(problem.risk, jnp.eye(len(values), dtype=x.dtype))
     box, free, spans = problem.regulariser, min(model.free, len(x)), values > 0
     assert isinstance(box, Elastic) and isinstance(model.penalty, ElasticNet)
     # A constant column never moves in a fit, but its coefficient is as uncertain as its prior.

@@ -13,19 +13,19 @@ from regjax.arguments import require
 from regjax.bayes.covariance import flat, is_spectral, spectrum_at
 from regjax.bayes.priors import noise_of
 from regjax.fitting.eager import require_concrete
+from regjax.fitting.factorising import diagonalises, has_spectrum
 from regjax.fitting.grid import default_grid
 from regjax.fitting.model import Keywords, Model, Task, read_strengths, read_task
 from regjax.fitting.report import warn_unconverged
-from regjax.fitting.route import diagonalises, has_spectrum
 from regjax.fitting.run import Solved
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup, set_up
 from regjax.fitting.stages import solve
 from regjax.objective.risk import Point, Scalar
+from regjax.objective.spectrum import Spectrum
 from regjax.penalties import Ridge
 from regjax.precision import compiled, epsilon
 from regjax.progress import Progress
-from regjax.solvers.spectral import Spectrum
 
 PER_DECADE = 3
 _ADVICE = "Intervals at its lam will be too narrow. Give the noise, or choose lam from a prior or by cross-validation."

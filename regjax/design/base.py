@@ -82,6 +82,24 @@ class Design(Node):
         return cross_products(self, y, weights, rows)
 
 
+class View(Design):
+    """A matrix that is computed from a `base`, and so costs what that does."""
+
+    base: Design
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.base.shape
+
+    @property
+    def entries(self) -> int:
+        return self.base.entries
+
+    @property
+    def sparse(self) -> bool:
+        return self.base.sparse
+
+
 def cross_products(
     design: Design, y: Float[Array, "n"], weights: Float[Array, "n"], rows: Int[Array, "m"] | None = None
 ) -> Float[Array, "2+p 2+p"]:

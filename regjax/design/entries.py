@@ -88,7 +88,8 @@ class Entries(Node):
             return at(source, jnp.where(keep, through - 1, length)).set(origin), i + 1, through[-1]
 
         source, _, count = self.counted.fold(note, (jnp.full(length, length, jnp.int32), zero, zero))
-        fields, paddings = (self.row, self.column, self.value, self.depth), (*self.shape, 0, 0)
+        fields: tuple[Any, ...] = (self.row, self.column, self.value, self.depth)
+        paddings = (*self.shape, 0, 0)
 
         def move(i: Array, moved: Any) -> Any:
             some = dealt(lax.dynamic_slice_in_dim(source, i * size, size), size)[0]

@@ -19,6 +19,15 @@ def aligned(shape: tuple[int, ...], dtype: Any, make: Callable[..., np.ndarray] 
     return memory[skip : skip + size].view(dtype).reshape(shape)
 
 
+class Scratch(np.ndarray):
+    """An `aligned` array that no caller has seen, and which may therefore be written over."""
+
+
+def scratch(shape: tuple[int, int]) -> Scratch:
+    require_memory(8 * math.prod(shape), f"X of shape {shape}", "Use fewer rows or columns, or a sparse matrix")
+    return aligned(shape, float).view(Scratch)
+
+
 def require_memory(needed: float, job: str, remedy: str) -> None:
     """Raises a ValueError if `job` needs more bytes than the host has available. An accelerator speaks for itself."""
     if needed <= ALWAYS_FITS or precision.accelerated():

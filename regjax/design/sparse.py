@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from regjax.design.base import Design
+from regjax.design.base import Design, View
 from regjax.design.entries import Entries, at, dealt, in_order, linear, product
 from regjax.design.memory import require_memory
 from regjax.design.products import gram_in_chunks
@@ -30,7 +30,7 @@ class Sparse(Design):
 
     @classmethod
     def of(cls, matrix: Any, reused: bool = False) -> "Sparse":
-        """From a SciPy CSR matrix with sorted indices and no duplicates. It is `reused` if many products will follow."""
+        """From a SciPy CSR matrix with sorted indices and no duplicates. If `reused`, many products will follow."""
         stored, cells = Entries.of(matrix, reused and matrix.nnz in SLABBED), max(math.prod(matrix.shape), 1)
         if stored.depth is None:
             return cls(stored, stored.value.size / cells)
@@ -116,54 +116,45 @@ class Sparse(Design):
         return jnp.vstack([top, jnp.hstack([sides[:, :1], part.gram(weights), sides[:, 1:]]), bottom])
 
 
-class SomeRows(Design):
+class SomeRows(View):
     """Some rows of a sparse matrix, which may repeat. How many entries they hold is not known while compiling."""
 
-    whole: Design
     index: Int[Array, "m"]
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.index), self.whole.shape[1]
-
-    @property
-    def entries(self) -> int:
-        return self.whole.entries
-
-    @property
-    def sparse(self) -> bool:
-        return True
+        return len(self.index), self.base.shape[1]
 
     def _spread(self, values: Float[Array, "m ..."]) -> Float[Array, "n ..."]:
-        return jnp.zeros((self.whole.shape[0], *values.shape[1:]), values.dtype).at[self.index].add(values)
+        return jnp.zeros((self.base.shape[0], *values.shape[1:]), values.dtype).at[self.index].add(values)
 
     def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "m ..."]:
-        return self.whole.times(coef)[self.index]
+        return self.base.times(coef)[self.index]
 
     def transposed_times(self, values: Float[Array, "m ..."]) -> Float[Array, "p ..."]:
-        return self.whole.transposed_times(self._spread(values))
+        return self.base.transposed_times(self._spread(values))
 
     def columns(self, index: Int[Array, "k"] | None = None) -> Float[Array, "k m"]:
-        return self.whole.columns(index)[:, self.index]
+        return self.base.columns(index)[:, self.index]
 
     def rows(self, index: Int[Array, "l"]) -> "SomeRows":
-        return SomeRows(self.whole, jnp.asarray(self.index)[index])
+        return SomeRows(self.base, jnp.asarray(self.index)[index])
 
     def take(self, index: Int[Array, "k"] | None = None) -> "SomeRows":
-        return SomeRows(self.whole.take(index), self.index)
+        return SomeRows(self.base.take(index), self.index)
 
     def gram(self, weights: Float[Array, "m"], index: Int[Array, "k"] | None = None) -> Float[Array, "k k"]:
-        return self.whole.gram(self._spread(weights), index)
+        return self.base.gram(self._spread(weights), index)
 
     def moments(self, weights: Float[Array, "m"]) -> tuple[Float[Array, "p"], Float[Array, "p"]]:
-        return self.whole.moments(self._spread(weights))
+        return self.base.moments(self._spread(weights))
 
     def cross_products(
         self, y: Float[Array, "m"], weights: Float[Array, "m"], rows: Int[Array, "l"] | None = None
     ) -> Float[Array, "2+p 2+p"]:
         weights = weights if rows is None else weights * at(jnp.zeros_like(weights), rows).add(1)
         copies = self._spread(jnp.ones_like(y))
-        return self.whole.cross_products(self._spread(y) / jnp.maximum(copies, 1), self._spread(weights))
+        return self.base.cross_products(self._spread(y) / jnp.maximum(copies, 1), self._spread(weights))
 
 
 def _gram_from_rows(stored: Entries, weights: Float[Array, "n"]) -> Float[Array, "p p"]:

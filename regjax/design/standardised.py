@@ -3,14 +3,13 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from regjax.design.base import Design
+from regjax.design.base import Design, View
 from regjax.precision import matmul
 
 
-class Standardised(Design):
+class Standardised(View):
     """The matrix [1, X − centre]·diag(multiplier). It is never formed, so all folds share one X."""
 
-    base: Design
     centre: Float[Array, "p"]
     multiplier: Float[Array, "1+p"]
 
@@ -38,14 +37,6 @@ class Standardised(Design):
         return Standardised(self.base.rows(index), self.centre, self.multiplier)
 
     @property
-    def entries(self) -> int:
-        return self.base.entries
-
-    @property
-    def sparse(self) -> bool:
-        return self.base.sparse
-
-    @property
     def copied(self) -> bool:
         return self.base.copied
 
@@ -70,24 +61,11 @@ class Standardised(Design):
         return jnp.pad(self.centre, (1, 0), constant_values=-1)
 
 
-class Centred(Design):
+class Centred(View):
     """The matrix (X − centre)·diag(multiplier) for some columns of a sparse X, which forming it would fill in."""
 
-    base: Design
     centre: Float[Array, "k"]
     multiplier: Float[Array, "k"]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.base.shape
-
-    @property
-    def entries(self) -> int:
-        return self.base.entries
-
-    @property
-    def sparse(self) -> bool:
-        return True
 
     def times(self, coef: Float[Array, "k ..."]) -> Float[Array, "n ..."]:
         coef = (coef.T * self.multiplier).T

@@ -2,42 +2,28 @@
 
 from jaxtyping import Array, Float, Int
 
-from regjax.design.base import Design
+from regjax.design.base import Design, View
 
 
-class _View(Design):
-    whole: Design
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.whole.shape
-
-    @property
-    def entries(self) -> int:
-        return self.whole.entries
-
-    @property
-    def sparse(self) -> bool:
-        return self.whole.sparse
-
+class _Shortcut(View):
     def transposed_times(self, values: Float[Array, "n ..."]) -> Float[Array, "p ..."]:
-        return self.whole.transposed_times(values)
+        return self.base.transposed_times(values)
 
     def columns(self, index: Int[Array, "k"] | None = None) -> Float[Array, "k n"]:
-        return self.whole.columns(index)
+        return self.base.columns(index)
 
     def rows(self, index: Int[Array, "m"]) -> Design:
-        return self.whole.rows(index)
+        return self.base.rows(index)
 
     def take(self, index: Int[Array, "k"] | None = None) -> Design:
-        return self.whole.take(index)
+        return self.base.take(index)
 
     def gram(self, weights: Float[Array, "n"], index: Int[Array, "k"] | None = None) -> Float[Array, "k k"]:
-        return self.whole.gram(weights, index)
+        return self.base.gram(weights, index)
 
 
-class Supported(_View):
-    """`whole`, for coefficients that are zero outside `index`. It reads only `part`, a copy of those columns."""
+class Supported(_Shortcut):
+    """`base`, for coefficients that are zero outside `index`. It reads only `part`, a copy of those columns."""
 
     part: Design
     index: Int[Array, "k"]
@@ -46,11 +32,11 @@ class Supported(_View):
         return self.part.times(coef[self.index])
 
 
-class Evaluated(_View):
-    """`whole`, with its `product` at one `point`. XLA merges repeats of a dense product, but not of a sparse one."""
+class Evaluated(_Shortcut):
+    """`base`, with its `product` at one `point`. XLA merges repeats of a dense product, but not of a sparse one."""
 
     point: Float[Array, "p ..."]
     product: Float[Array, "n ..."]
 
     def times(self, coef: Float[Array, "p ..."]) -> Float[Array, "n ..."]:
-        return self.product if coef is self.point else self.whole.times(coef)
+        return self.product if coef is self.point else self.base.times(coef)

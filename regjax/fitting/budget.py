@@ -9,11 +9,12 @@ from jaxtyping import ScalarLike
 
 from regjax.arguments import as_number, require
 from regjax.fitting.eager import require_concrete
+from regjax.fitting.factorising import diagonalises, spectrum_of
 from regjax.fitting.functions import path_of
 from regjax.fitting.grid import default_grid
 from regjax.fitting.model import Keywords, read_task
 from regjax.fitting.results import Fit
-from regjax.fitting.route import diagonalises, spectrum_of, uses_gram
+from regjax.fitting.route import uses_gram
 from regjax.fitting.run import Solved, run
 from regjax.fitting.setup import set_up
 from regjax.fitting.stages import solve

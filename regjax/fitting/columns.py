@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from regjax.arguments import as_floats
+from regjax.design.memory import scratch
 from regjax.fitting.compressed import canonical, is_sparse
 from regjax.fitting.levels import Levels, indicators, learn_levels, numbers, plain_matrix
 from regjax.penalties.factors import by_name
@@ -73,12 +74,12 @@ class Columns:
             frame = frame[[labels[name] for name in variables]]
         if self.levels is None and (matrix := plain_matrix(frame)) is not None:
             return matrix
-        return np.column_stack(
-            [
-                numbers(name, frame[labels[name]]) if own is None else indicators(name, frame[labels[name]], own)
-                for name, own in zip(variables, self.levels or (None,) * len(variables), strict=True)
-            ]
-        ).astype(float, copy=False)
+        matrix, ends = scratch((len(frame), self.count)), np.cumsum(np.bincount(self.owners, minlength=len(variables)))
+        for name, own, end in zip(variables, self.levels or (None,) * len(variables), ends, strict=True):
+            column = frame[labels[name]]
+            values = numbers(name, column)[:, None] if own is None else indicators(name, column, own)
+            matrix[:, end - values.shape[1] : end] = values
+        return matrix
 
     @property
     def owners(self) -> np.ndarray:

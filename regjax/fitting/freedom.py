@@ -17,10 +17,10 @@ from regjax.objective.certificate import MAX_FACTORISED
 from regjax.objective.implicit import as_minimisers
 from regjax.objective.problem import Problem
 from regjax.objective.risk import GramRisk, Point, RowRisk, Scalar
+from regjax.objective.spectrum import Spectrum
 from regjax.penalties import ElasticNet
 from regjax.precision import accelerated, epsilon
 from regjax.solvers.newton import Newton
-from regjax.solvers.spectral import Spectrum
 from regjax.solvers.walk import Trail
 
 MAX_RANKED = 512

@@ -9,16 +9,16 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from regjax.arguments import is_traced
+from regjax.fitting.factorising import has_spectrum, spectrum_of
 from regjax.fitting.model import Task
-from regjax.fitting.route import has_spectrum, spectrum_of
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
 from regjax.fitting.stages import solve
 from regjax.objective.implicit import as_minimiser
 from regjax.objective.regulariser import Elastic
 from regjax.objective.risk import Point, Scalar
+from regjax.objective.spectrum import Spectrum
 from regjax.precision import compiled
-from regjax.solvers.spectral import Spectrum
 
 LENGTH = 100
 

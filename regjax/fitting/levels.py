@@ -3,13 +3,17 @@
 pandas does the encoding for both. It is imported only once a column turns out not to be plain numbers.
 """
 
+import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from regjax.arguments import as_floats
+from regjax.design.base import SPARE_ENTRIES
+from regjax.design.memory import scratch
 from regjax.fitting.compressed import canonical
 
 Levels = tuple[Any, ...]
@@ -33,12 +37,22 @@ def plain_matrix(frame: Any) -> Float[np.ndarray, "n p"] | None:
     """The frame's matrix, if its types alone show that it is all numbers. It is sparse if all the columns are."""
     if isinstance(frame.columns, list):  # Polars
         plain = all(dtype.is_integer() or dtype.is_float() for dtype in set(frame.dtypes))
-        return as_floats("X", frame.to_numpy(), copy=False) if plain else None
+        return _matrix_of(frame, lambda some: frame[:, some].to_numpy()) if plain else None
     dtypes = set(frame.dtypes.values)
     if dtypes and all(dtype.kind in "biuf" and _is_zero(getattr(dtype, "fill_value", None)) for dtype in dtypes):
         return canonical(frame.sparse.to_coo())
     plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
-    return frame.to_numpy(float) if plain else None
+    return _matrix_of(frame, lambda some: frame.iloc[:, some].to_numpy(float)) if plain else None
+
+
+def _matrix_of(frame: Any, columns: Callable[[slice], np.ndarray]) -> Float[np.ndarray, "n p"]:
+    """A large frame goes a few columns at a time into the array that the fit will use, which saves a copy."""
+    if math.prod(frame.shape) <= SPARE_ENTRIES:
+        return as_floats("X", columns(slice(None)), copy=False)
+    matrix, width = scratch(frame.shape), -(-frame.shape[1] // 16)
+    for start in range(0, frame.shape[1], width):
+        matrix[:, start : start + width] = columns(slice(start, start + width))
+    return matrix
 
 
 def _is_zero(value: Any) -> bool:

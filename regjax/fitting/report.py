@@ -26,11 +26,11 @@ from regjax.objective.outputs import centred
 from regjax.objective.problem import Problem
 from regjax.objective.regulariser import Elastic, Folded, Smooth
 from regjax.objective.risk import GramRisk, Point, RowRisk, Scalar
+from regjax.objective.spectrum import Spectrum
 from regjax.objective.units import Units
 from regjax.penalties import Tikhonov
 from regjax.penalties.factors import by_column
 from regjax.precision import compiled
-from regjax.solvers.spectral import Spectrum
 from regjax.solvers.walk import Trail
 
 BATCH_ENTRIES = 2**18
@@ -55,7 +55,7 @@ def conclude(
 ) -> tuple[Estimates, Array]:
     """The estimates, put back in `order`, and which of them are separated.
 
-    The trail's points may be `Packed`, and then only their columns get coefficients. `zeros` says that a strength may be 0.
+    If the points are `Packed`, only their columns get coefficients. `zeros` says that a strength may be 0.
     """
     problem, points = setup.problem(sample), cast(Any, trail.points)
     support = _largest_support(sample, model)

@@ -1,26 +1,20 @@
 """Choosing the algorithms from a problem's shape and penalty."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterator
 from typing import Any
 
-import jax
 import numpy as np
 
 from regjax import precision
 from regjax.arguments import is_traced
-from regjax.design.base import SPARE_ENTRIES, Design
+from regjax.design.base import Design
 from regjax.fitting.model import Model, Task
-from regjax.fitting.sample import Sample
-from regjax.fitting.setup import Setup
 from regjax.node import Node
-from regjax.objective.regulariser import Elastic, Smooth
-from regjax.objective.risk import GramRisk, RowRisk
-from regjax.penalties import ElasticNet, Tikhonov
+from regjax.objective.spectrum import Spectrum
+from regjax.penalties import ElasticNet
 from regjax.penalties.folded import FoldedConcave
-from regjax.precision import compiled
 from regjax.solvers.base import Solver
 from regjax.solvers.exact import Exact
 from regjax.solvers.multipliers import Multipliers
@@ -28,7 +22,6 @@ from regjax.solvers.narrowed import LEAST_TOL, Narrowed
 from regjax.solvers.nested import Nested
 from regjax.solvers.newton import Newton
 from regjax.solvers.orthant import Orthant
-from regjax.solvers.spectral import Spectrum, factorise, factorise_smooth
 from regjax.solvers.sprint import Sprint
 from regjax.solvers.walk import Trail
 from regjax.solvers.working_set import crowded
@@ -76,26 +69,23 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
         yield Stage(solver or _NEWTON, spectrum=spectrum)
 
     def narrowed(solver: Solver, width: int) -> Solver:
-        pays = solver.provisional and solver is not EXACT and n * width >= NARROW_ENTRIES and not (gram or traced)
-        return Narrowed(solver) if pays and _can_narrow(task) else solver
+        pays = n * width >= NARROW_ENTRIES and not (gram or traced) and _can_narrow(task)
+        return Narrowed(solver) if pays else solver
 
     def widening(solver: Solver, first: int, most: int) -> Iterator[Stage]:
         capacity = first
         while model.screens and not whole and capacity < columns and capacity <= most:
-            yield Stage(narrowed(solver, capacity), capacity)
+            yield Stage(solver if solver.curved else narrowed(solver, capacity), capacity)
             capacity = most + 1 if traced else 2 * capacity
 
     # Once about three quarters of the rows have a column each, two classes are separated and few more enter.
     separates = model.loss.classifies and outputs == 1 and not traced
     first = min(_roomy(3 * n // 4 if separates else n), FIRST_CAPACITY // outputs)
-    if solver is None and (quick := _quick(task, whole, outputs, gram)) is not None:
-        # Spare columns cost little on an accelerator or in a sparse X, and a second size would cost a compilation.
-        ample = min(_roomy(int(n * (0.85 if separates else 0.92))), max(4096, columns // 16))
-        ample = ample if X.sparse else min(_roomy(n), 4096 if precision.accelerated() else FIRST_CAPACITY)
-        yield from widening(quick, ample, columns // 2)
+    if solver is None and (quick := _first_order(task, whole, outputs, gram)) is not None:
+        yield from widening(quick, _ample(X, separates), columns // 2)
         if whole or not (traced and model.screens):
             yield Stage(narrowed(quick, columns))
-    elif solver is None and whole and n * columns >= NARROW_ENTRIES and not (gram or traced) and _can_narrow(task):
+    elif solver is None and whole and narrowed(sure, columns) is not sure:
         yield Stage(Narrowed(sure))
     elif solver is None and _is_exact(model) and outputs == 1 and not traced:
         yield from widening(EXACT, first, MAX_CAPACITY) if not whole else [Stage(EXACT)]
@@ -116,6 +106,14 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
     yield Stage(FISTA(restart=True, precondition=True))
 
 
+def _ample(X: Design, separates: bool) -> int:
+    """A first-order solver's first capacity. Spare columns cost it little, and a second size costs a compilation."""
+    n, p = X.shape
+    if X.sparse:  # this leaves room for a lasso that interpolates the rows
+        return min(_roomy(int(n * (0.85 if separates else 0.92))), max(MAX_CAPACITY, p // 16))
+    return min(_roomy(n), MAX_CAPACITY if precision.accelerated() else FIRST_CAPACITY)
+
+
 def _is_exact(model: Model) -> bool:
     return model.loss.quadratic and isinstance(model.penalty, ElasticNet) and not model.penalty.has_l2
 
@@ -127,7 +125,7 @@ def _can_narrow(task: Task) -> bool:
     return usual and X.factorised and not X.sparse and precision.epsilon() < 1e-10 and not precision.accelerated()
 
 
-def _quick(task: Task, whole: bool, outputs: int, gram: bool) -> Solver | None:
+def _first_order(task: Task, whole: bool, outputs: int, gram: bool) -> Solver | None:
     """The first-order solver to try first, if any."""
     model, X = task.model, task.sample.X
     folded = isinstance(model.penalty, FoldedConcave)
@@ -161,41 +159,6 @@ def uses_gram(task: Task, lams: Any) -> bool:
         and not needs_rows
         and not has_zero(lams)
     )
-
-
-def diagonalises(task: Task, lams: Any) -> bool:
-    """Whether one factorisation serves the whole grid: under a quadratic penalty, or with no penalty at all."""
-    model, unpenalised = task.model, isinstance(lams, np.ndarray) and not lams.any()
-    (n, p), outputs = task.sample.X.shape, math.prod(model.loss.outputs(task.sample.y))
-    quadratic = model.ridge or (isinstance(model.penalty, Tikhonov) and p <= MAX_CAPACITY)
-    fits = outputs == 1 or model.loss.quadratic or (not unpenalised and min(n, p) * outputs <= MAX_WHOLE)
-    usual = task.solver is None or isinstance(task.solver, Newton)
-    formed = _by_columns(task.sample.X) or (model.loss.quadratic and has_spectrum(task.sample.X))
-    return (quadratic or unpenalised) and fits and formed and usual and not model.bounded
-
-
-def has_spectrum(X: Design) -> bool:
-    """Whether X can be factorised: as a dense array, or through a Gram matrix."""
-    return X.factorised or is_whole(X.shape[0], X.shape[1] + 1, 1)
-
-
-def _by_columns(X: Design) -> bool:
-    """Whether to factorise X as a dense array. That takes several copies, which a large, tall X is spared."""
-    return X.factorised and (X.entries <= SPARE_ENTRIES or not is_whole(X.shape[0], X.shape[1] + 1, 1))
-
-
-@functools.partial(compiled, static_argnames="precise")
-def spectrum_of(sample: Sample, model: Model, setup: Setup, precise: bool) -> Spectrum:
-    """A smooth penalty's spectrum or, for any other, that of a ridge which does not depend on the columns' units."""
-    problem = jax.lax.stop_gradient(setup.problem(sample))
-    penalty, risk = problem.regulariser, problem.risk
-    if isinstance(risk, RowRisk) and has_spectrum(sample.X) and not _by_columns(sample.X):
-        gram = risk.design.gram(risk.weights * problem.gauge.curvature)
-        problem = dataclasses.replace(problem, risk=GramRisk(gram, 0 * problem.start, 0 * problem.lam))
-    if isinstance(penalty, Smooth) and len(problem.start) <= MAX_CAPACITY + 1:
-        return factorise_smooth(problem)
-    metric = penalty.l2 if model.ridge and isinstance(penalty, Elastic) else penalty.penalised * problem.gauge.size**2
-    return factorise(problem, metric.reshape(len(metric), -1)[:, 0], model.free, precise)
 
 
 def is_whole(n: int, columns: int, outputs: int) -> bool:

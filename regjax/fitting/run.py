@@ -10,17 +10,18 @@ from jaxtyping import Array, Float, Int
 
 from regjax.arguments import as_floats, frozen, is_traced, require_finite
 from regjax.design.memory import require_memory
+from regjax.fitting.factorising import diagonalises, has_spectrum, spectrum_of
 from regjax.fitting.grid import LENGTH, default_grid, null_model
 from regjax.fitting.model import Task
 from regjax.fitting.packing import Packed, spread
 from regjax.fitting.report import conclude, warn_not_unique, warn_unconverged
 from regjax.fitting.results import Estimates, Fit
-from regjax.fitting.route import MAX_WHOLE, diagonalises, has_spectrum, has_zero, spectrum_of, uses_gram
+from regjax.fitting.route import MAX_WHOLE, has_zero, uses_gram
 from regjax.fitting.setup import Setup, set_up
 from regjax.fitting.stages import solve
 from regjax.objective.risk import Point
+from regjax.objective.spectrum import Spectrum
 from regjax.precision import accelerated, working_dtype
-from regjax.solvers.spectral import Spectrum
 from regjax.solvers.verdicts import announce
 from regjax.solvers.walk import Trail
 
@@ -111,7 +112,7 @@ def _require_room(task: Task, lams: Any) -> None:
     rows = 0 if uses_gram(task, lams) else n
     numbers = outputs * (p * length * (1 if task.model.screens and 4 * n <= p else 2) + VECTORS * (rows + p))
     if X.factorised and p > min(n, MAX_WHOLE) and (task.model.penalty.smooth or has_zero(lams)):
-        numbers += 4 * n * p + 4 * min(n, p) ** 2
+        numbers += 4 * n * p * (has_zero(lams) or not task.model.ridge) + 6 * min(n, p) ** 2
     job = f"fitting {n:,} rows and {p:,} columns at {length:,} strength{'s' * (length > 1)}"
     require_memory(numbers * working_dtype().itemsize, job, "Use fewer strengths, columns or rows")
 

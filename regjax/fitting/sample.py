@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from regjax import precision
 from regjax.arguments import is_traced, require_finite
 from regjax.design import Dense, Design, Sparse
-from regjax.design.memory import aligned, require_memory
+from regjax.design.memory import Scratch, aligned, require_memory
 from regjax.design.sharded import dense_design
 from regjax.devices import cores
 from regjax.fitting.columns import Columns
@@ -94,11 +94,15 @@ def _shift(X: Any, rows: Any, weights: Any, columns: Columns, reused: bool) -> t
             square = np.einsum("i,i->", shifted.data, shifted.data).astype(working_dtype())
             design = Sparse.of(shifted, reused)
     else:
-        needed = X.size * working_dtype().itemsize
-        require_memory(needed, f"X of shape {X.shape}", "Use fewer rows or columns, or a sparse matrix")
-        shifted = aligned(X.shape, working_dtype())
         with np.errstate(invalid="ignore", over="ignore"):
-            origin = _median_of_three(X[rows].astype(float))
+            origin = _median_of_three(np.asarray(X[rows], float))
+        # What is not finite stays so under a finite shift, and can still be named.
+        if isinstance(X, Scratch) and X.dtype == working_dtype() and np.isfinite(origin).all():
+            shifted = np.asarray(X)
+        else:
+            needed = X.size * working_dtype().itemsize
+            require_memory(needed, f"X of shape {X.shape}", "Use fewer rows or columns, or a sparse matrix")
+            shifted = aligned(X.shape, working_dtype())
         square = _subtract(X, origin, shifted)
         design = Dense(jax.device_put(shifted))
     if not is_traced(square) and not np.isfinite(square):
@@ -125,6 +129,7 @@ def _subtract(X: np.ndarray, origin: np.ndarray, out: np.ndarray) -> Any:
 def read_rows(X: Any, columns: Columns) -> Design:
     """New rows for a model that was fitted on these columns, checked."""
     X = columns.read(X)
+    X = np.asarray(X) if isinstance(X, Scratch) else X
     if hasattr(X, "shifted"):
         return X.shifted(None)[0]
     _require_finite(X, columns)

@@ -22,10 +22,10 @@ from regjax.fitting.route import Stage, route
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
 from regjax.objective.risk import GramRisk, Point, Risk, RowRisk
+from regjax.objective.spectrum import Spectrum
 from regjax.precision import compiled
 from regjax.progress import Progress
-from regjax.solvers.narrowed import Narrowed
-from regjax.solvers.spectral import Spectrum, spectral_walk
+from regjax.solvers.spectral import spectral_walk
 from regjax.solvers.walk import Limits, Trail, first_state, walk
 from regjax.solvers.working_set import first_promise, outgrown, screened_walk
 
@@ -87,11 +87,6 @@ def _steps_between_pauses(sample: Sample, setup: Setup) -> int:
     return int(ENTRIES_BETWEEN_PAUSES // (entries / (200 if precision.accelerated() else 1) + 50_000)) + 1
 
 
-def _lays_out(stage: Stage) -> bool:
-    """Whether the stage gains by a copy of X with its columns first, and does not make its own."""
-    return stage.solver.curved and not isinstance(stage.solver, Narrowed)
-
-
 def _opened(setup: Setup, start: Point | None, trail: Trail | None, length: int) -> Trail:
     null = setup.shell.start  # NaN if the input was bad, which must carry over to any other start
     return Trail.begin(null if start is None else start + 0 * null, length) if trail is None else trail
@@ -106,7 +101,7 @@ def _begin(
     problem, begun = setup.problem(sample), trail if new else None
     if stage.capacity is not None:
         return begun, (first_promise(problem, lams, trail),), None
-    copies = _lays_out(stage) and isinstance(problem.risk, RowRisk) and problem.risk.design.copied
+    copies = stage.solver.lays_out and isinstance(problem.risk, RowRisk) and problem.risk.design.copied
     laid = problem.risk.take() if copies else None
     return begun, (first_state(problem, stage.solver, lams, trail),), laid
 
@@ -148,7 +143,7 @@ def _extend(
         trail, state = screened_walk(problem, stage.solver, lams, trail, limits, state, stage.capacity)
         stuck = outgrown(trail.x, state, stage.capacity)
     else:
-        if _lays_out(stage):
+        if stage.solver.lays_out:
             problem = dataclasses.replace(problem, risk=problem.risk.take() if laid is None else laid)
         trail, state = walk(problem, stage.solver, lams, trail, limits, state)
     done = (trail.reached == limits.until) | limits.over_budget(problem, trail)

@@ -14,7 +14,7 @@ from jax import lax
 from jax.extend.core import JaxprEqn, Literal, jaxpr_as_fun, jaxprs_in_params
 from jaxtyping import Array, Float, Int, PyTree, ScalarLike
 
-from regjax.design import Design
+from regjax.design.base import View
 from regjax.objective.problem import Problem
 from regjax.objective.risk import RowRisk
 
@@ -24,23 +24,10 @@ def mark_pass(share: float) -> None:
     """Marks one evaluation, with or without its gradient, on this share of the rows."""
 
 
-class Marked(Design):
+class Marked(View):
     """A design that marks each use of X."""
 
-    base: Design
     n: int = dataclasses.field(metadata={"static": True})
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.base.shape
-
-    @property
-    def entries(self) -> int:
-        return self.base.entries
-
-    @property
-    def sparse(self) -> bool:
-        return self.base.sparse
 
     def gram(self, weights: Float[Array, "n"], index: Int[Array, "k"] | None = None) -> Float[Array, "k k"]:
         mark_pass(self.shape[0] / self.n * (1 if index is None else len(index) / self.shape[1]))

@@ -96,7 +96,7 @@ def _log1p(x: Rows) -> Rows:
     """log(1 + x) for x in [0, 1], by the series of artanh. XLA's takes five times as long, one number at a time."""
     high = x > 0.42
     ratio = jnp.where(high, x - 1, x) / jnp.where(high, x + 3, x + 2)
-    series = functools.reduce(lambda total, k: total * ratio**2 + 2 / k, range(19, 0, -2), 2 / 21)
+    series = functools.reduce(lambda total, k: total * ratio**2 + 2 / k, range(21, 0, -2), jnp.zeros_like(x))
     return ratio * series + jnp.where(high, math.log(2), 0)
 
 

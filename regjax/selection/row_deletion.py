@@ -15,11 +15,11 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from regjax.design.memory import require_memory
+from regjax.fitting.factorising import has_spectrum, spectrum_of
 from regjax.fitting.freedom import outgrew_spectrum
 from regjax.fitting.leverage import Response, along_path, each_target, row_risk, splits_by_target
 from regjax.fitting.model import Model, Task
 from regjax.fitting.report import in_batches
-from regjax.fitting.route import has_spectrum, spectrum_of
 from regjax.fitting.run import Solved
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup, set_up
@@ -27,10 +27,10 @@ from regjax.losses import Custom, Huber
 from regjax.objective.problem import Problem
 from regjax.objective.regulariser import Elastic, Kinked
 from regjax.objective.risk import RowRisk, Scalar
+from regjax.objective.spectrum import Spectrum
 from regjax.penalties.folded import FoldedConcave
 from regjax.precision import compiled, epsilon
 from regjax.selection.nesting import row_weights
-from regjax.solvers.spectral import Spectrum
 
 OWN_SHARE = 0.25
 """A coefficient rests on a row that gives more than this share of its variance."""
@@ -91,7 +91,7 @@ def _exact(
     """
     rows, spans = row_risk(sample, model, setup), spectrum.values > 0
     weights, values = rows.weights, jnp.where(spans, spectrum.values, 1)
-    directions = rows.design.times(spectrum.basis)
+    directions = spectrum.columns(rows.design).T
     parts = directions * ((weights * rows.y) @ directions / values)
     leverages = weights[:, None] * directions**2 / values
     residual, spare = rows.y - parts.sum(axis=1), 1 - leverages.sum(axis=1)

@@ -12,9 +12,10 @@ from jaxtyping import Array, Float, Int
 
 from regjax.arguments import is_traced
 from regjax.devices import SPARE_BYTES
+from regjax.fitting.factorising import diagonalises, spectrum_of
 from regjax.fitting.model import Model, Task
 from regjax.fitting.report import differentiable
-from regjax.fitting.route import diagonalises, spectrum_of, uses_gram
+from regjax.fitting.route import uses_gram
 from regjax.fitting.sample import Sample
 from regjax.fitting.scores import Score
 from regjax.fitting.setup import Setup, set_up

@@ -25,7 +25,17 @@ class Solver(eqx.Module):
     provisional: ClassVar[bool] = False
     """Whether a strength that it cannot finish is left to another solver."""
     curved: ClassVar[bool] = False
-    """Whether it builds Hessians, and so takes few steps and gains by a copy of X with its columns first."""
+    """Whether it builds Hessians, and so takes few steps."""
+
+    @property
+    def lays_out(self) -> bool:
+        """Whether it should be given a copy of X with its columns first."""
+        return self.curved
+
+    @property
+    def abreast(self) -> int:
+        """How many strengths it takes side by side, which only a provisional solver may."""
+        return 1
 
     @abc.abstractmethod
     def init(self, problem: Any, x: PyTree) -> PyTree:

@@ -85,6 +85,10 @@ class Narrowed(Solver):
     def curved(self) -> bool:  # type: ignore[override]
         return self.inner.curved
 
+    @property
+    def lays_out(self) -> bool:
+        return False  # it makes its own copy
+
     def init(self, problem: Problem, x: Point) -> NarrowedState:
         assert isinstance(problem.risk, RowRisk)
         design = _Single(lax.optimization_barrier(problem.risk.design.columns().astype(jnp.float32)))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, ScalarLike
+from jaxtyping import Array, Bool, Float, Int
 
 from regjax.objective.problem import Problem
 from regjax.objective.regulariser import Folded
@@ -13,6 +13,7 @@ from regjax.objective.risk import GramRisk, Point, Scalar
 from regjax.precision import epsilon, matmul
 from regjax.solvers.base import Solver
 from regjax.solvers.line_search import line_search, wear_of
+from regjax.solvers.modelled import Modelled, afresh
 from regjax.solvers.walk import Limits, Trail, walk
 
 
@@ -20,18 +21,15 @@ class NestedState(NamedTuple):
     hessian: Float[Array, "m m"]
     gradient: Point  # of the risk
     wear: Scalar
-    decrease: Scalar
-    remaining: Scalar  # an estimate of the next step's length
     inner: Any
+    decrease: Scalar
+    remaining: Scalar
     stuck: Bool[Array, ""]
-    taken: Int[Array, ""]  # steps at this strength
+    taken: Int[Array, ""]
 
 
-class Nested(Solver):
+class Nested(Modelled):
     """`Newton(reuse=True)`, with the `inner` solver in place of pivoting."""
-
-    max_steps = 500
-    curved = True
 
     inner: Solver
 
@@ -40,18 +38,8 @@ class Nested(Solver):
         return self.inner.provisional
 
     def init(self, problem: Problem, x: Point) -> NestedState:
-        infinity, gradient = jnp.full((), jnp.inf, x.dtype), problem.risk.value_and_grad(x)[1]
-        blank = jnp.zeros((x.size, x.size), x.dtype)
-        inner, zero = self.inner.init(problem, x), jnp.zeros((), jnp.int32)
-        return NestedState(blank, gradient, infinity, infinity, infinity, inner, zero > 0, zero)
-
-    def resume(self, problem: Problem, x: Point, state: NestedState) -> NestedState:
-        infinity = jnp.full((), jnp.inf, x.dtype)
-        return state._replace(decrease=infinity, remaining=infinity, stuck=jnp.zeros((), bool), taken=0 * state.taken)
-
-    def finished(self, problem: Problem, x: Point, state: NestedState, tol: ScalarLike) -> tuple[Array, Array]:
-        optimal, settled = problem.judged(x, state.gradient, state.remaining, tol)
-        return optimal, settled | state.stuck
+        blank, gradient = jnp.zeros((x.size, x.size), x.dtype), problem.risk.value_and_grad(x)[1]
+        return NestedState(blank, gradient, jnp.ones((), x.dtype), self.inner.init(problem, x), **afresh(x))
 
     def step(self, problem: Problem, x: Point, state: NestedState) -> tuple[Point, NestedState]:
         penalty, lam, fresh = problem.regulariser, problem.lam, state.wear >= 1
@@ -91,5 +79,5 @@ class Nested(Solver):
         rate = jnp.max(problem.gauge.excess(penalty, trial.x, trial.gradient, lam, 1.0)) / violation
         remaining = jnp.max(jnp.abs(trial.x - x) * problem.gauge.size) * jnp.fmin(2 * rate, 1)
         return trial.x, NestedState(
-            hessian, trial.gradient, wear + found.stalled, decrease, remaining, inner, stuck, state.taken + 1
+            hessian, trial.gradient, wear + found.stalled, inner, decrease, remaining, stuck, state.taken + 1
         )

@@ -5,16 +5,17 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Int, ScalarLike
+from jaxtyping import Array, Bool, Int
 
 from regjax.objective.problem import Problem
 from regjax.objective.regulariser import Folded, Kinked
-from regjax.objective.risk import Point, Scalar
+from regjax.objective.risk import Point, RowRisk, Scalar
 from regjax.precision import epsilon
-from regjax.solvers.base import Solver
 from regjax.solvers.forecast import Forecast, Pair
 from regjax.solvers.line_search import line_search, wear_of
+from regjax.solvers.modelled import Modelled, afresh
 from regjax.solvers.pivoting import minimise_model, most_rounds, tableau_at
 from regjax.solvers.tableau import Tableau
 
@@ -23,16 +24,16 @@ class NewtonState(NamedTuple):
     tableau: Tableau
     gradient: Point  # of the risk
     wear: Scalar  # the steps that an old Hessian has cost, as a share of the price of a new one
-    decrease: Scalar  # that the model promised in the last step
-    remaining: Scalar  # an estimate of the next step's length
     rounds: Int[Array, ""]  # of pivoting, that a step may take
+    forecast: Forecast | None
+    known: Pair | None  # the step that it foresees, until that has been tried, and the change of the gradient
+    decrease: Scalar
+    remaining: Scalar
     stuck: Bool[Array, ""]
-    taken: Int[Array, ""]  # steps at this strength
-    forecast: Forecast
-    known: Pair  # the step that it foresees, until that has been tried, and the change of the gradient
+    taken: Int[Array, ""]
 
 
-class Newton(Solver):
+class Newton(Modelled):
     """Proximal Newton with a line search (Lee, Sun and Saunders, 2014), for ridge, the lasso and the elastic net.
 
     Each step minimises the quadratic model plus the l1 term, within the bounds, exactly. So the squared loss takes one
@@ -41,33 +42,24 @@ class Newton(Solver):
     """
 
     needs = frozenset({"elastic"})
-    max_steps = 500
-    curved = True
 
     reuse: bool = eqx.field(static=True, default=False)
 
     def init(self, problem: Problem, x: Point) -> NewtonState:
-        ones, infinity = jnp.ones(x.size, x.dtype), jnp.full((), jnp.inf, x.dtype)
+        ones, risk = jnp.ones(x.size, x.dtype), problem.risk
         blank = jax.tree.map(jnp.zeros_like, Tableau.of(jnp.diag(ones), ones, ones))
-        gradient, zero = problem.risk.value_and_grad(x)[1], jnp.zeros((), jnp.int32)
+        state = NewtonState(blank, risk.value_and_grad(x)[1], ones[0], most_rounds(x), None, None, **afresh(x))
+        # The model of a quadratic risk is exact, and a folded penalty's path jumps.
+        smooth = isinstance(risk, RowRisk) and not risk.loss.quadratic and not isinstance(problem.regulariser, Folded)
         forecast = Forecast.blank(x)
-        return NewtonState(
-            blank, gradient, infinity, infinity, infinity, most_rounds(x), zero > 0, zero, forecast, forecast.slope
-        )
+        return state._replace(forecast=forecast, known=forecast.slope) if self.reuse and smooth else state
 
     def resume(self, problem: Problem, x: Point, state: NewtonState) -> NewtonState:
-        infinity = jnp.full((), jnp.inf, x.dtype)
-        if self.reuse and not isinstance(penalty := problem.regulariser, Folded):
+        if state.forecast is not None:
             forecast, (way, change) = state.forecast.onward(x, state.gradient, problem.lam)
-            state = state._replace(
-                forecast=forecast,
-                known=(way, change + penalty.pull(x + way, problem.lam) - penalty.pull(x, problem.lam)),
-            )
-        return state._replace(decrease=infinity, remaining=infinity, stuck=jnp.zeros((), bool), taken=0 * state.taken)
-
-    def finished(self, problem: Problem, x: Point, state: NewtonState, tol: ScalarLike) -> tuple[Array, Array]:
-        optimal, settled = problem.judged(x, state.gradient, state.remaining, tol)
-        return optimal, settled | state.stuck
+            change += problem.regulariser.pull(x + way, problem.lam) - problem.regulariser.pull(x, problem.lam)
+            state = state._replace(forecast=forecast, known=(way, change))
+        return super().resume(problem, x, state)
 
     def step(self, problem: Problem, x: Point, state: NewtonState) -> tuple[Point, NewtonState]:
         penalty, lam, gauge = problem.regulariser, problem.lam, problem.gauge
@@ -80,7 +72,7 @@ class Newton(Solver):
         tableau, target, expected, used, noise = minimise_model(
             problem, tableau, x, gradient, state.rounds, state.known
         )
-        guided = jnp.any(state.known[0] != 0)
+        guided = np.False_ if state.known is None else jnp.any(state.known[0] != 0)
 
         price = jnp.sum(lam * penalty.l1 * (jnp.abs(target) - jnp.abs(x)))
         rounding = 4 * epsilon() * lam * jnp.sum(penalty.l1 * jnp.abs(x) * (target != x))
@@ -111,15 +103,7 @@ class Newton(Solver):
         rounds = jnp.minimum(state.rounds * jnp.where(failed | slow, 1, 2), most_rounds(x))
         rounds = jnp.where(failed & fresh, jnp.maximum(used // 4, 2), rounds)
         wear = jnp.where(failed | (used > state.rounds) | (not self.reuse), 1, wear)
+        known, stuck = jax.tree.map(jnp.zeros_like, state.known), still & fresh & ~guided & (used <= 3)
         return trial.x, NewtonState(
-            tableau,
-            trial.gradient,
-            wear,
-            decrease,
-            remaining,
-            rounds,
-            still & fresh & ~guided & (used <= 3),
-            state.taken + 1,
-            state.forecast,
-            Forecast.blank(x).slope,
+            tableau, trial.gradient, wear, rounds, state.forecast, known, decrease, remaining, stuck, state.taken + 1
         )

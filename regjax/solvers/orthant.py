@@ -32,8 +32,8 @@ class Orthant(Solver):
     """BFGS from the last move alone, on the variables that are free to move. One that would cross zero stops there.
 
     This is OWL-QN (Andrew and Gao, 2007) with no line search: a move that raises the objective is not made, but its
-    curvature shapes the next. It converges about as conjugate gradients do, but has no guarantee, so it gives up when it
-    runs out of credit. Each strength adds `allowance` moves to that, up to `patience`.
+    curvature shapes the next. It converges about as conjugate gradients do, but has no guarantee, so it gives up when
+    it runs out of credit. Each strength adds `allowance` moves to that, up to `patience`.
     """
 
     max_steps = 3000
@@ -64,7 +64,7 @@ class Orthant(Solver):
         rounding, last = gauge.floor(x) + penalty.rounding(x, lam), state.moves + STRIDE
 
         def move(carry: tuple[Point, OrthantState, Array]) -> tuple[Point, OrthantState, Array]:
-            x, (gradient, target, length, moves, *rest), _ = carry
+            x, (gradient, target, length, moves, credit, forecast), _ = carry
             reached = problem.risk.value_and_grad(target)[1]
             before, after = gradient + penalty.pull(x, lam), reached + penalty.pull(target, lam)
             way, change = target - x, after - before
@@ -81,7 +81,7 @@ class Orthant(Solver):
             far = (jnp.abs(descent) > threshold) | (jnp.abs(target - x) * (1 + moves / 6) > near)
             unsure = jnp.abs(descent) > jnp.maximum(AMPLE * threshold, rounding)
             unfinished = _total(far.astype(x.dtype)) * _total(unsure.astype(x.dtype)) > 0
-            return x, OrthantState(gradient, target, length, moves + 1, *rest), unfinished
+            return x, OrthantState(gradient, target, length, moves + 1, credit, forecast), unfinished
 
         def more(carry: tuple[Point, OrthantState, Bool[Array, ""]]) -> Array:
             return carry[2] & (carry[1].moves < last)
@@ -104,7 +104,7 @@ def _total(terms: Point, other: Point | None = None) -> Scalar:
 def _bfgs(
     descent: Point, way: Point, change: Point, steps: Point, length: Scalar, rise: Scalar
 ) -> tuple[Point, Scalar]:
-    """Newton's step for a Hessian that takes `way` to `change`, and is otherwise diagonal. Also that diagonal's scale."""
+    """Newton's step for a Hessian that takes `way` to `change`, and is otherwise diagonal. Also the new `length`."""
     scaled = steps * change
     curvature, square = _total(way, change), _total(scaled, change)
     along, across = _total(way, descent), _total(scaled, descent)

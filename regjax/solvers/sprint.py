@@ -42,6 +42,10 @@ class Sprint(Solver):
     stride: int = eqx.field(static=True, default=8)
     lanes: int = eqx.field(static=True, default=1)
 
+    @property
+    def abreast(self) -> int:
+        return self.lanes
+
     def init(self, problem: Problem, x: Point) -> SprintState:
         one = jnp.ones((), x.dtype)
         return SprintState(x, x, x, one, one, one, jnp.zeros((), jnp.int32), 0 * one, x, 0 * one)

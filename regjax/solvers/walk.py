@@ -86,7 +86,7 @@ def walk(
 ) -> tuple[Trail, Any]:
     """Extends the trail along `lams`, which descend. Returns the solver's state too.
 
-    A provisional solver with `lanes` takes that many strengths at once, which turns its products into matrix products.
+    A solver that takes strengths `abreast` turns its products into matrix products.
     """
 
     def descend(lam: Scalar, x: Point, state: Any, before: Array, spent: Array | None) -> _Descent:
@@ -149,7 +149,7 @@ def walk(
     def more(carry: tuple[Trail, Any, Array]) -> Array:
         return limits.leave_room(problem, carry[0]) & limits.allow(carry[2])
 
-    lanes = jnp.arange(min(getattr(solver, "lanes", 1), len(lams)), dtype=jnp.int32)
+    lanes = jnp.arange(min(solver.abreast, len(lams)), dtype=jnp.int32)
     state = first_state(problem, solver, lams, trail) if state is None else state
     start = (trail._replace(stalled=jnp.zeros((), bool)), state, jnp.zeros((), jnp.int32))
     return lax.while_loop(more, one if len(lanes) == 1 else abreast, start)[:2]

@@ -2,6 +2,8 @@ from types import SimpleNamespace
 
 import jax
 import numpy as np
+import pandas as pd
+import polars as pl
 import psutil
 import pytest
 import scipy.sparse as sp
@@ -9,6 +11,7 @@ import scipy.sparse as sp
 import regjax as rj
 from regjax.design import Dense, Standardised, base
 from regjax.design.memory import aligned
+from regjax.fitting import levels, sample
 
 
 @pytest.fixture
@@ -42,3 +45,17 @@ def test_a_large_dense_matrix_is_never_copied_for_products_or_a_gram_matrix():
         return design.gram(weights), design.times(design.transposed_times(weights))
 
     assert jax.jit(work).lower(X, row, column).compile().memory_analysis().temp_size_in_bytes < n * p
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_large_frame_is_shifted_where_it_was_encoded_and_stays_as_it_was(library, monkeypatch):
+    monkeypatch.setattr(levels, "SPARE_ENTRIES", 0)
+    monkeypatch.setattr(sample, "aligned", None)  # which would make a second copy
+    X = np.random.default_rng(0).normal(size=(40, 35))
+    frame = library.DataFrame({f"x{j}": column.copy() for j, column in enumerate(X.T)})
+    found = rj.problem(frame, X[:, 0], 0.1)
+    np.testing.assert_allclose(found.risk.design.base.values + found.units.origin, X, atol=1e-14)
+    np.testing.assert_array_equal(frame.to_numpy(), X)
+    X[3, 34] = np.inf
+    with pytest.raises(ValueError, match="infinity at row 3, column 'x34'"):
+        rj.problem(library.DataFrame({f"x{j}": column for j, column in enumerate(X.T)}), X[:, 0], 0.1)

@@ -109,6 +109,20 @@ def test_sparse_counts_take_quasi_newton_moves_until_columns_nearly_repeat(stage
     assert stages == ["Orthant", "Newton"][: 1 + (noise < 1)] and worst_violation(X, y, path, mean=np.exp) < 1.01e-4
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+def test_wide_ridge_matches_the_normal_equations_though_free_columns_explain_most_of_the_rest(intercept):
+    X, y, random = correlated(30, 700, 1e-3)
+    factors, weights = np.r_[0, 0, 0, random.uniform(0.5, 2, 697)], np.arange(30) % 3
+    model = {"penalty": rj.penalties.Ridge(factors=factors), "weights": weights, "intercept": intercept}
+    path = rj.path(X, y, [1e-3, 1e-6], standardize=False, **model)
+    rows = np.column_stack([X, np.full(30, intercept)]) * np.sqrt(weights / 30)[:, None]
+    for fit in path:
+        stacked = np.vstack([rows, np.diag(np.sqrt(float(fit.lam) * np.append(factors, 0)))])
+        expected = np.linalg.lstsq(stacked, np.append(y * np.sqrt(weights / 30), np.zeros(701)))[0]
+        np.testing.assert_allclose(fit.coef, expected[:-1], atol=1e-7)
+        assert fit.steps == 1
+
+
 def test_a_coarse_grid_on_wide_data_is_not_solved_over_and_over():
     """A strength at which a round has missed a column takes a step more."""
     X, y, _ = correlated(40, 800, 0.5)

@@ -1,0 +1,56 @@
+"""When one factorisation of X serves a whole grid, and which."""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from regjax.design.base import SPARE_ENTRIES, Design
+from regjax.fitting.model import Model, Task
+from regjax.fitting.route import MAX_CAPACITY, MAX_WHOLE, is_whole
+from regjax.fitting.sample import Sample
+from regjax.fitting.setup import Setup
+from regjax.objective.regulariser import Elastic, Smooth
+from regjax.objective.risk import GramRisk, RowRisk
+from regjax.objective.spectrum import Spectrum, factorise, factorise_smooth
+from regjax.penalties import Tikhonov
+from regjax.precision import compiled
+from regjax.solvers.newton import Newton
+
+
+def diagonalises(task: Task, lams: Any) -> bool:
+    """Whether one factorisation serves the whole grid: under a quadratic penalty, or with no penalty at all."""
+    model, unpenalised = task.model, isinstance(lams, np.ndarray) and not lams.any()
+    (n, p), outputs = task.sample.X.shape, math.prod(model.loss.outputs(task.sample.y))
+    quadratic = model.ridge or (isinstance(model.penalty, Tikhonov) and p <= MAX_CAPACITY)
+    fits = outputs == 1 or model.loss.quadratic or (not unpenalised and min(n, p) * outputs <= MAX_WHOLE)
+    usual = task.solver is None or isinstance(task.solver, Newton)
+    formed = _by_columns(task.sample.X) or (model.loss.quadratic and has_spectrum(task.sample.X))
+    return (quadratic or unpenalised) and fits and formed and usual and not model.bounded
+
+
+def has_spectrum(X: Design) -> bool:
+    """Whether X can be factorised: as a dense array, or through a Gram matrix."""
+    return X.factorised or is_whole(X.shape[0], X.shape[1] + 1, 1)
+
+
+def _by_columns(X: Design) -> bool:
+    """Whether to factorise X as a dense array. That takes several copies, which a large, tall X is spared."""
+    return X.factorised and (X.entries <= SPARE_ENTRIES or not is_whole(X.shape[0], X.shape[1] + 1, 1))
+
+
+@functools.partial(compiled, static_argnames="precise")
+def spectrum_of(sample: Sample, model: Model, setup: Setup, precise: bool) -> Spectrum:
+    """A smooth penalty's spectrum or, for any other, that of a ridge which does not depend on the columns' units."""
+    problem = jax.lax.stop_gradient(setup.problem(sample))
+    penalty, risk = problem.regulariser, problem.risk
+    if isinstance(risk, RowRisk) and has_spectrum(sample.X) and not _by_columns(sample.X):
+        gram = risk.design.gram(risk.weights * problem.gauge.curvature)
+        problem = dataclasses.replace(problem, risk=GramRisk(gram, 0 * problem.start, 0 * problem.lam))
+    if isinstance(penalty, Smooth) and len(problem.start) <= MAX_CAPACITY + 1:
+        return factorise_smooth(problem)
+    metric = penalty.l2 if model.ridge and isinstance(penalty, Elastic) else penalty.penalised * problem.gauge.size**2
+    return factorise(problem, metric.reshape(len(metric), -1)[:, 0], model.free, precise)
