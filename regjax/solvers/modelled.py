@@ -21,7 +21,7 @@ class Modelled(Solver):
 
     def finished(self, problem: Problem, x: Point, state: Any, tol: ScalarLike) -> tuple[Array, Array]:
         optimal, settled = problem.judged(x, state.gradient, state.remaining, tol)
-        return optimal, settled | state.stuck
+        return optimal, settled | state.stuck | jnp.isnan(x.ravel()[0])  # bad input under a trace starts at NaN
 
 
 def afresh(x: Point) -> dict[str, Any]:

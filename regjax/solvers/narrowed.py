@@ -120,12 +120,13 @@ class Narrowed(Solver):
 def _drift(problem: Problem, x: Point, gradient: Point, anchor: Anchor) -> Scalar:
     """The rounding error of the gradient at x, per unit of a column's size.
 
-    One part grows with the change of the rows' slopes. The other is the predictor's, and averages out over the rows.
+    One part grows with the change of the rows' slopes. The other comes of rounding the way itself, and outweighs that
+    along nearly collinear columns.
     """
     gauge, way = problem.gauge, x - anchor.x
     slopes = jnp.sqrt(gauge.curvature * jnp.abs(jnp.sum(way * (gradient - anchor.gradient))))
-    predictor = gauge.curvature * jnp.sqrt(jnp.sum((way * gauge.size) ** 2) / len(anchor.eta))
-    return 2.0**-25 * (slopes + 4 * predictor)
+    predictor = gauge.curvature * jnp.sqrt(jnp.sum((way * gauge.size) ** 2))
+    return 2.0**-25 * (slopes + predictor)
 
 
 def _seen(problem: Problem, state: NarrowedState) -> Problem:
