@@ -9,9 +9,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import get_opaque_trace_state
 
 if "JAX_ENABLE_X64" not in os.environ:
     jax.config.update("jax_enable_x64", True)
+
+with jax.ensure_compile_time_eval():  # the first use of regjax, and so this import, may come inside a trace
+    _UNTRANSFORMED = get_opaque_trace_state()
 
 
 def working_dtype() -> np.dtype:
@@ -45,11 +49,20 @@ def matmul(a: Any, b: Any) -> jax.Array:
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """`jax.jit`, with exact products inside."""
+    """`jax.jit`, with exact products inside, and with a CPU's widest vectors, which save about a tenth of the time."""
 
     @functools.wraps(function)
     def precise(*args: Any, **kwargs: Any) -> Any:
         with exact_products():
             return function(*args, **kwargs)
 
-    return jax.jit(precise, **options)
+    plain = jax.jit(precise, **options)
+    tuned = jax.jit(precise, compiler_options={"xla_cpu_prefer_vector_width": 512}, **options)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        outermost = get_opaque_trace_state() == _UNTRANSFORMED  # only that `jit` may have options
+        return (tuned if outermost and not accelerated() else plain)(*args, **kwargs)
+
+    call.lower = plain.lower  # type: ignore[attr-defined]
+    return call

@@ -28,7 +28,9 @@ def launch(folder, hosts):
         flags = f"--xla_dump_to={folder}/programs --xla_dump_hlo_as_text" * (host == 0)
         settings = {"JAX_NUM_CPU_DEVICES": str(DEVICES // hosts), "JAX_ENABLE_COMPILATION_CACHE": "0"}
         command = [sys.executable, "-m", "tests.cluster", folder, *[str(port), str(host)] * (hosts > 1)]
-        environment = os.environ | settings | {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"}
+        environment = (
+            os.environ | settings | {"XLA_FLAGS": f"{os.environ.get('XLA_FLAGS', '')} {flags}", "JAX_PLATFORMS": "cpu"}
+        )
         processes.append(subprocess.Popen(command, env=environment, cwd=Path(__file__).parents[2]))
     try:
         assert [process.wait(900) for process in processes] == [0] * hosts
