@@ -14,6 +14,11 @@ from jax.extend.core import get_opaque_trace_state
 if "JAX_ENABLE_X64" not in os.environ:
     jax.config.update("jax_enable_x64", True)
 
+# The widest vectors save about a tenth of the running time, and LLVM's lighter passes a tenth of the compiling.
+_FOR_A_CPU: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_llvm_disable_expensive_passes": True}
+if not jax.config.values["jax_disable_most_optimizations"]:
+    _FOR_A_CPU["xla_backend_optimization_level"] = 1
+
 with jax.ensure_compile_time_eval():  # the first use of regjax, and so this import, may come inside a trace
     _UNTRANSFORMED = get_opaque_trace_state()
 
@@ -49,7 +54,7 @@ def matmul(a: Any, b: Any) -> jax.Array:
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """`jax.jit`, with exact products inside, and with a CPU's widest vectors, which save about a tenth of the time."""
+    """`jax.jit`, with exact products inside, and with XLA's options for a CPU."""
 
     @functools.wraps(function)
     def precise(*args: Any, **kwargs: Any) -> Any:
@@ -57,7 +62,7 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
             return function(*args, **kwargs)
 
     plain = jax.jit(precise, **options)
-    tuned = jax.jit(precise, compiler_options={"xla_cpu_prefer_vector_width": 512}, **options)
+    tuned = jax.jit(precise, compiler_options=_FOR_A_CPU, **options)
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
