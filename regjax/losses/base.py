@@ -38,6 +38,9 @@ class Loss(eqx.Module):
     rule: ClassVar[str] = "be in the loss's range"
     """What `accepts` asks, as it reads after "y must"."""
 
+    # Equinox would wrap each method as a pytree whenever it is looked up, which is a fifth of a small fit's time.
+    __getattribute__ = object.__getattribute__
+
     @abc.abstractmethod
     def value(self, y: Float[Array, "n ..."], eta: Float[Array, "n ..."]) -> Float[Array, "n"]:
         """The loss of each row."""

@@ -37,6 +37,9 @@ class Penalty(eqx.Module):
     separates: ClassVar[bool] = False
     """Whether `prox` takes an array of steps, which are equal within each set that `pooled` pools."""
 
+    # Equinox would wrap each method as a pytree whenever it is looked up, which is a fifth of a small fit's time.
+    __getattribute__ = object.__getattribute__
+
     @abc.abstractmethod
     def value(self, coef: Float[Array, "p ..."], lam: ScalarLike) -> Float[Array, ""]:
         """The penalty at strength `lam`."""
