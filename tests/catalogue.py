@@ -176,7 +176,7 @@ def ranked(values):
     return -np.sort(-np.abs(values), axis=0)
 
 
-# Those that share a solver stand together, so that any third of them takes in every solver.
+# Those that share a solver stand together, so that every fourth of them takes in different solvers.
 PENALTIES = {
     "Lasso": elastic(lambda order: penalties.Lasso(factors=FACTORS[order]), 1),
     "ElasticNet": elastic(lambda order: penalties.ElasticNet(0.4, factors=FACTORS[order]), 0.4),

@@ -1,7 +1,7 @@
 """Any loss goes with any penalty: the fits are optimal, and depend only on what they should.
 
-Compiling a pair is nearly all of its cost, so every test of a pair keeps the same shapes. By default a third of the
-pairs run, so that each loss meets every kind of solver. `pytest -m exhaustive` runs the rest.
+Compiling a pair is nearly all of its cost, so every test of a pair keeps the same shapes. By default a quarter of the
+pairs run, in which every loss and every penalty comes twice or more. `pytest -m exhaustive` runs the rest.
 """
 
 import itertools
@@ -13,10 +13,11 @@ import pytest
 
 import regjax as rj
 from tests.catalogue import LAMS, LOSSES, PENALTIES, Case, N, P
+from tests.marks import exhaustive
 
 UNCERTIFIED = ("MCP", "SCAD", "Tikhonov", "your own, with a prox", "your own, smooth")
 PAIRS = [
-    pytest.param(pair, id=" with ".join(pair), marks=[pytest.mark.exhaustive] if (i + j) % 3 else [])
+    pytest.param(pair, id=" with ".join(pair), marks=[pytest.mark.exhaustive] if (i + j) % 4 else [])
     for (i, j), pair in zip(np.ndindex(len(LOSSES), len(PENALTIES)), itertools.product(LOSSES, PENALTIES), strict=True)
 ]
 COUNT = itertools.count(1)
@@ -66,18 +67,19 @@ def test_the_optimality_conditions_hold(case):
         assert fit.objective == pytest.approx(case.objective(fit), rel=1e-10)
 
 
-def test_the_gap_bounds_the_true_excess_and_no_rough_fit_is_called_converged(case):
+# Running out of steps hands over to a second solver, which has to be compiled.
+@pytest.mark.parametrize("changes", [{"tol": 0.3}, {"tol": 0.01}, exhaustive({"max_steps": 1})], ids=str)
+def test_the_gap_bounds_the_true_excess_and_no_rough_fit_is_called_converged(case, changes):
     loss, penalty = case.names
     if loss in ("Cox", "Custom") or penalty in UNCERTIFIED:
         assert np.isnan(case.path.gap).all()
     else:
         assert np.all(case.path.gap < 1e-8)
-    for changes in ({"tol": 0.3}, {"tol": 0.01}, {"max_steps": 1}):
-        with warnings.catch_warnings(action="ignore", category=rj.ConvergenceWarning):
-            rough = fitted(case, **changes)
-        for fit, least in zip(fits(rough), case.path.objective, strict=True):
-            assert not case.objective(fit) - least > fit.gap + 1e-12
-            assert "tol" in changes or not fit.converged or case.violation(fit) < 1e-8
+    with warnings.catch_warnings(action="ignore", category=rj.ConvergenceWarning):
+        rough = fitted(case, **changes)
+    for fit, least in zip(fits(rough), case.path.objective, strict=True):
+        assert not case.objective(fit) - least > fit.gap + 1e-12
+        assert "tol" in changes or not fit.converged or case.violation(fit) < 1e-8
 
 
 def test_shifting_and_rescaling_columns_only_rescales_coefficients(case):

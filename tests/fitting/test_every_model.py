@@ -9,14 +9,15 @@ from sklearn import linear_model
 
 import regjax as rj
 from tests.catalogue import DIFFERENCES, LAMS, PENALTIES, Case, K, N, P
+from tests.marks import exhaustive
 
 
 @pytest.mark.parametrize(
     "names",
     [
         ("Gamma", "MCP"),
-        ("Tweedie", "SLOPE"),
-        ("Huber", "SCAD"),
+        exhaustive(("Tweedie", "SLOPE")),
+        exhaustive(("Huber", "SCAD")),
         ("Cox", "SparseGroupLasso"),
         ("Multinomial", "GroupLasso"),
         ("several targets", "Tikhonov"),
@@ -74,7 +75,9 @@ def test_df_is_how_far_the_predictors_resist_their_own_offsets(names):
     assert path.best("bic").lam == LAMS[np.argmin(path.bic)]
 
 
-@pytest.mark.parametrize("names", [("Cox", "Lasso"), ("Multinomial", "SparseGroupLasso")], ids=" with ".join)
+@pytest.mark.parametrize(
+    "names", [("Cox", "Lasso"), exhaustive(("Multinomial", "SparseGroupLasso"))], ids=" with ".join
+)
 def test_sparse_columns_and_single_fits_give_the_dense_path(names):
     case = Case(*names)
     X = 4.0 * (case.X > 0.5)

@@ -7,15 +7,18 @@ import numpy as np
 import pytest
 
 import regjax as rj
+from tests.marks import exhaustive
 from tests.oracles import LOSSES, OPTIONS, Reference, options, sample
 
 MODELS = [(family, ratio) for family in LOSSES for ratio in (0, 0.5, 1)]
 # Between them these rows hold every pair of options on together, off together, and one without the other.
 PATTERNS = ["111111", "000000", "001010", "101101", "010111", "110010", "101001", "110110", "010100"]
 CASES = [
-    (*model, tuple(name for name, bit in zip(OPTIONS, pattern, strict=True) if bit == "1"), shape)
+    (exhaustive if shift and i % 2 else pytest.param)(
+        *model, tuple(name for name, bit in zip(OPTIONS, pattern, strict=True) if bit == "1"), shape
+    )
     for shape, shift in (((60, 6), 0), ((30, 220), 4))
-    for model, pattern in zip(MODELS, np.roll(PATTERNS, shift), strict=True)
+    for i, (model, pattern) in enumerate(zip(MODELS, np.roll(PATTERNS, shift), strict=True))
 ]
 
 

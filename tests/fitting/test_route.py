@@ -101,10 +101,10 @@ def test_tikhonov_matches_the_normal_equations_over_its_default_grid(n):
 @pytest.mark.parametrize("noise", [1.0, 1e-3])
 def test_sparse_counts_take_quasi_newton_moves_until_columns_nearly_repeat(stages, noise):
     random = np.random.default_rng(0)
-    X = (random.random((1500, 160)) < 0.08) * random.exponential(size=(1500, 160))
+    X = (random.random((1500, 160)) < 0.08) * random.normal(size=(1500, 160))
     X = np.hstack([X, X * (1 + noise * random.normal(size=X.shape))])
-    y = random.poisson(np.exp(np.minimum(X[:, :8] @ random.normal(size=8), 4)))
-    lams = np.geomspace(0.3, 0.05 if noise == 1 else 1e-6, 15)
+    y = random.poisson(np.exp(X[:, :8].sum(axis=1) / 3))
+    lams = np.geomspace(0.1, 0.02 if noise == 1 else 1e-6, 15)
     path = rj.path(sparse.csr_array(X), y, lams, loss=rj.losses.Poisson(), standardize=False)
     assert stages == ["Orthant", "Newton"][: 1 + (noise < 1)] and worst_violation(X, y, path, mean=np.exp) < 1.01e-4
 

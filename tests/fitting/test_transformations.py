@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import regjax as rj
+from tests.marks import exhaustive
 from tests.oracles import LOSSES, sample
 
 SHAPES = [(60, 4), (30, 220)]
@@ -30,7 +31,9 @@ def fitted(family, v):
     return jnp.sum(jnp.sin(fit.coef + 1)) + fit.intercept + fit.objective
 
 
-@pytest.mark.parametrize(("family", "shape"), [("squared", SHAPES[0]), ("poisson", SHAPES[0]), ("logistic", SHAPES[1])])
+@pytest.mark.parametrize(
+    ("family", "shape"), [("squared", SHAPES[0]), exhaustive("poisson", SHAPES[0]), ("logistic", SHAPES[1])]
+)
 def test_the_gradient_in_every_input_matches_finite_differences(family, shape):
     values, rng = inputs(family, shape), np.random.default_rng(2)
     gradient = jax.jit(jax.grad(lambda v: fitted(family, v)))(values)

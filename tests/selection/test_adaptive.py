@@ -4,6 +4,7 @@ from sklearn import linear_model as sk
 from sklearn.model_selection import TimeSeriesSplit
 
 import regjax as rj
+from tests.marks import exhaustive
 
 rng = np.random.default_rng(0)
 X, W = rng.normal(size=(60, 8)) * np.linspace(0.5, 2, 8) + 1, 1.0 + np.arange(60) % 4
@@ -21,7 +22,7 @@ def test_the_adaptive_lasso_is_the_lasso_on_columns_scaled_by_the_pilot(gamma, p
     np.testing.assert_allclose(path.coef, expected, atol=1e-8)
 
 
-@pytest.mark.parametrize("pilot", ["ridge", "lasso"])
+@pytest.mark.parametrize("pilot", ["ridge", exhaustive("lasso")])
 def test_each_fold_learns_its_own_pilot_and_the_pilots_strength(pilot):
     cv = rj.adaptive_lasso_cv(X, Y, LAMS, FOLDS, pilot=pilot, weights=W)
     for k in range(3):

@@ -5,6 +5,7 @@ from sklearn import metrics
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 import regjax as rj
+from tests.marks import exhaustive
 from tests.oracles import LOSSES, OPTIONS, options, sample
 
 X, y = sample()
@@ -21,7 +22,7 @@ def on_rows(model, rows):
     [
         ("squared", 1, (), (60, 4)),
         ("squared", 0, OPTIONS[:3], (60, 4)),
-        ("squared", 0.5, OPTIONS, (60, 4)),
+        exhaustive("squared", 0.5, OPTIONS, (60, 4)),
         ("poisson", 1, OPTIONS[:2], (60, 4)),
         ("logistic", 1, (), (60, 220)),
     ],

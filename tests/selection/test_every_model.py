@@ -6,6 +6,7 @@ from scipy import sparse
 
 import regjax as rj
 from tests.catalogue import FACTORS, GROUPS, LAMS, Case, N, P
+from tests.marks import exhaustive
 
 FOLDS = np.arange(N) % 3
 
@@ -35,7 +36,7 @@ def shortcut(case, X=None, **changes):
     return rj.leave_one_out(case.X if X is None else X, case.y, LAMS, keep_predictions=True, **case.model | changes)
 
 
-@pytest.mark.parametrize("names", [("Cox", "Lasso"), ("Multinomial", "GroupLasso")], ids=" with ".join)
+@pytest.mark.parametrize("names", [("Cox", "Lasso"), exhaustive(("Multinomial", "GroupLasso"))], ids=" with ".join)
 def test_each_fold_is_a_separate_fit(names):
     case = Case(*names)
     scores = rj.cross_validate(case.X, case.y, LAMS, FOLDS, **case.model).scores
@@ -102,6 +103,7 @@ def test_the_adaptive_group_lasso_weighs_a_group_by_its_pilots_size():
     np.testing.assert_allclose(adaptive.coef, expected.coef, atol=1e-7)
 
 
+@pytest.mark.exhaustive
 def test_tuning_a_strength_for_each_group_lowers_the_cross_validated_partial_likelihood():
     case = Case("Cox", "GroupLasso")
     tuned = rj.tune(case.X, case.y, LAMS[0], FOLDS, by=GROUPS, steps=4, stop_early=False, **case.model)

@@ -12,6 +12,7 @@ from regjax.losses import Logistic, Poisson
 from regjax.penalties import ElasticNet, Lasso, Ridge
 from regjax.selection.folds import generator
 from regjax.selection.stability import _pair
+from tests.marks import exhaustive
 
 H = np.tile(np.array([[1, 1, 1, 1, -1, -1, -1, -1], [1, 1, -1, -1] * 2, [1, -1] * 4], float).T, (10, 1))
 
@@ -46,7 +47,7 @@ def awkward():
     return X, y, {"penalty": ElasticNet(0.9, factors=factors), "bounds": (lower, upper), **rows}
 
 
-@pytest.mark.parametrize("case", ["lasso", "logistic", "awkward", "raw"])
+@pytest.mark.parametrize("case", ["lasso", "logistic", "awkward", exhaustive("raw")])
 def test_frequencies_on_a_grid_are_those_of_a_plain_loop_over_the_halves(case):
     X, y = data()
     X, y, model = {
@@ -166,7 +167,7 @@ def test_a_group_is_one_variable_and_its_columns_enter_together():
         rj.stability_selection(X, y, q=5, penalty=rj.penalties.GroupLasso(groups))
 
 
-@pytest.mark.parametrize("case", ["sparse", "targets", "cox"])
+@pytest.mark.parametrize("case", ["sparse", "targets", exhaustive("cox")])
 def test_other_data_keeps_the_columns_that_carry_the_signal(case):
     random = np.random.default_rng(0)
     X = random.normal(size=(120, 8)) * (random.random((120, 8)) < 0.5)
