@@ -28,6 +28,7 @@ from regjax.solvers.working_set import crowded
 
 MAX_WHOLE = 2048
 """The most variables that Newton's method takes at once before a working set has shown that it needs more."""
+SMALL_CAPACITY = 576
 FIRST_CAPACITY = 1024
 MAX_CAPACITY = 4096
 FEW_ROWS = 512
@@ -81,6 +82,8 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
     # Once about three quarters of the rows have a column each, two classes are separated and few more enter.
     separates = model.loss.classifies and outputs == 1 and not traced
     first = min(_roomy(3 * n // 4 if separates else n), FIRST_CAPACITY // outputs)
+    if isinstance(model.penalty, ElasticNet) and model.penalty.has_l2 and 2 * first * outputs <= SMALL_CAPACITY:
+        first *= 2  # the support may outnumber the rows, and a second size costs a compilation
     if solver is None and (quick := _first_order(task, whole, outputs, gram)) is not None:
         yield from widening(quick, _ample(X, separates), columns // 2)
         if whole or not (traced and model.screens):
