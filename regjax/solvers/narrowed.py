@@ -15,7 +15,9 @@ from regjax.precision import epsilon
 from regjax.solvers.base import Solver
 
 LEAST_TOL = 1e-4
-"""The tightest `tol` that it suits. The error of its gradients is kept under a hundredth of this."""
+"""The tightest `tol` that it suits."""
+ERROR = 0.04
+"""The share of that which the error of its gradients may reach. Twice as much is taken off `tol`."""
 
 
 class _Single(Block):
@@ -101,14 +103,14 @@ class Narrowed(Solver):
         return state._replace(inner=self.inner.resume(_seen(problem, state), x, state.inner), steps=0 * state.steps)
 
     def finished(self, problem: Problem, x: Point, state: NarrowedState, tol: ScalarLike) -> tuple[Array, Array]:
-        optimal, stop = self.inner.finished(_seen(problem, state), x, state.inner, tol)
+        optimal, stop = self.inner.finished(_seen(problem, state), x, state.inner, tol * (1 - 2 * ERROR))
         return optimal & stop, stop | (((state.steps >= 25) | (problem.lam == 0)) & self.curved)
 
     def step(self, problem: Problem, x: Point, state: NarrowedState) -> tuple[Point, NarrowedState]:
         risk, gauge = problem.risk, problem.gauge
         assert isinstance(risk, RowRisk)
         x, inner = self.inner.step(_seen(problem, state), x, state.inner)
-        allowed = gauge.threshold(problem.regulariser, x, inner.gradient, problem.lam, LEAST_TOL / 100)
+        allowed = gauge.threshold(problem.regulariser, x, inner.gradient, problem.lam, LEAST_TOL * ERROR)
         drift = _drift(problem, x, inner.gradient, state.anchor)
         drifted = jnp.any(drift * gauge.size > allowed)
         anchor = lax.cond(drifted, lambda: Anchor.at(risk, x), lambda: state.anchor)
@@ -133,5 +135,5 @@ def _seen(problem: Problem, state: NarrowedState) -> Problem:
     risk, gauge = problem.risk, problem.gauge
     assert isinstance(risk, RowRisk)
     risk = _Anchored(state.design, risk.loss, risk.y, risk.weights, risk.offset, state.anchor)
-    gauge = dataclasses.replace(gauge, noise=gauge.noise + state.drift / epsilon(), grain=LEAST_TOL / 50)
+    gauge = dataclasses.replace(gauge, noise=gauge.noise + state.drift / epsilon(), grain=2 * LEAST_TOL * ERROR)
     return dataclasses.replace(problem, risk=risk, gauge=gauge)

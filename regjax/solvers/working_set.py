@@ -26,7 +26,7 @@ def _block(solver: Solver, penalty: Regulariser, design: Design) -> int:
         return 4
     if design.sparse:  # choosing a set costs a pass over all the entries, but many gradients can outweigh X
         return min(max(2**21 // design.shape[1], 8), 25)
-    return 25 if solver.curved or solver.abreast > 1 else 8
+    return 25 if solver.curved or solver.abreast > 1 or isinstance(penalty, Kinked) else 8
 
 
 def _by_column(values: Point) -> Array:
