@@ -127,7 +127,10 @@ def by_glum(X: Any, y: np.ndarray, lams: np.ndarray, loss: str, penalty: str, to
 
     family = glum.TweedieDistribution(POWER) if loss == "tweedie" else loss
     D = differences(X.shape[1])
-    term = {"l1_ratio": 0, "P2": (D.T @ D).tocsc()} if penalty == "tikhonov" else {"l1_ratio": 1}
+    P2 = (D.T @ D).tocsc()
+    if penalty == "tikhonov" and X.shape[1] >= 2000:  # there glum's check fails on a sparse matrix, or a singular one
+        P2 = P2.toarray() + 1e-12 * np.eye(X.shape[1])
+    term = {"l1_ratio": 0, "P2": P2} if penalty == "tikhonov" else {"l1_ratio": 1}
     model = glum.GeneralizedLinearRegressor(family=family, alpha_search=True, alphas=lams, gradient_tol=tol, **term)
     return model.fit(X, y).intercept_path_, model.coef_path_
 
