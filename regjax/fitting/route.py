@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from regjax import precision
-from regjax.arguments import is_traced
+from regjax.arguments import frozen, is_traced
 from regjax.design.base import Design
 from regjax.fitting.model import Model, Task
 from regjax.node import Node
@@ -82,7 +82,7 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
     # Once about three quarters of the rows have a column each, two classes are separated and few more enter.
     separates = model.loss.classifies and outputs == 1 and not traced
     first = min(_roomy(3 * n // 4 if separates else n), FIRST_CAPACITY // outputs)
-    if isinstance(model.penalty, ElasticNet) and model.penalty.has_l2 and 2 * first * outputs <= SMALL_CAPACITY:
+    if not traced and 2 * first * outputs <= SMALL_CAPACITY and _is_mostly_ridge(model):
         first *= 2  # the support may outnumber the rows, and a second size costs a compilation
     if solver is None and (quick := _first_order(task, whole, outputs, gram)) is not None:
         yield from widening(quick, _ample(X, separates), columns // 2)
@@ -115,6 +115,10 @@ def _ample(X: Design, separates: bool) -> int:
     if X.sparse:  # this leaves room for a lasso that interpolates the rows
         return min(_roomy(int(n * (0.85 if separates else 0.92))), max(MAX_CAPACITY, p // 16))
     return min(_roomy(n), MAX_CAPACITY if precision.accelerated() else FIRST_CAPACITY)
+
+
+def _is_mostly_ridge(model: Model) -> bool:
+    return isinstance(model.penalty, ElasticNet) and bool(frozen(model.penalty.l1_ratio) <= 0.5)
 
 
 def _is_exact(model: Model) -> bool:
