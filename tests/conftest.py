@@ -10,7 +10,9 @@ import pytest
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 if os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] == "1":  # whole loops as single kernels save another quarter
     OPTIONS = "xla_cpu_disable_tiled_emitter,xla_cpu_small_while_loop_byte_threshold=100000000000"
-    os.environ.setdefault("XLA_FLAGS", f"--xla_backend_extra_options={OPTIONS}")
+    os.environ.setdefault(
+        "XLA_FLAGS", f"--xla_backend_extra_options={OPTIONS} --xla_disable_hlo_passes=tree_reduction_rewriter"
+    )
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and each core already has a worker
 os.environ["MPLBACKEND"] = "Agg"
 gc.set_threshold(50_000)  # tracing makes millions of objects and few cycles

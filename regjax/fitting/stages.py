@@ -64,10 +64,8 @@ def solve(
         else:
             begun, held, laid = _begin(sample, setup, stage, lams, start, trail)
             trail = begun if trail is None else trail
-            limits, paused = (
-                limits._replace(fuel=fuel // (4 if stage.solver.provisional and not stage.capacity else 1) + 1),
-                True,
-            )
+            share = 4 if stage.solver.provisional and not stage.capacity else 1  # its steps are several moves
+            limits, paused = limits._replace(fuel=fuel // share + 1), True
             with Progress("fitting", len(lams)) as progress:
                 while paused:
                     points, rest = trail.points, trail._replace(points=None)  # type: ignore[arg-type]

@@ -162,8 +162,9 @@ def screened_walk(
         steps = jnp.where(block == kept, jnp.maximum(found.steps, begin.steps + 1), found.steps)
         written = jnp.where(block < kept, places, len(lams))
         stalled = found.stalled & (kept == found.reached)
+        cleared = trail.points.at[written].set(0, mode="drop")  # an earlier stage may have left points there
         trail = Trail(
-            trail.points.at[written[:, None], index].set(found.points, mode="drop"),
+            cleared.at[written[:, None], index].set(found.points, mode="drop"),
             trail.optimal.at[written].set(found.optimal & ~missed, mode="drop"),
             trail.steps.at[jnp.where(block <= latest, places, len(lams))].set(steps, mode="drop"),
             trail.reached + kept,
@@ -186,6 +187,5 @@ def screened_walk(
         return limits.leave_room(problem, carry[0]) & ~outgrown(carry[0].x, carry[1], capacity) & limits.allow(carry[2])
 
     promise = first_promise(problem, lams, trail) if promise is None else promise
-    # A solver on all the columns may have given up at this strength, and left its point.
-    trail = trail._replace(stalled=jnp.zeros((), bool), points=trail.points.at[trail.reached].set(0, mode="drop"))
+    trail = trail._replace(stalled=jnp.zeros((), bool))
     return lax.while_loop(more, play, (trail, promise, jnp.zeros((), jnp.int32)))[:2]

@@ -15,7 +15,7 @@ from tests.marks import exhaustive
 @pytest.mark.parametrize(
     "names",
     [
-        ("Gamma", "MCP"),
+        exhaustive(("Gamma", "MCP")),
         exhaustive(("Tweedie", "SLOPE")),
         exhaustive(("Huber", "SCAD")),
         ("Cox", "SparseGroupLasso"),

@@ -99,7 +99,7 @@ def test_a_default_grid_moves_with_the_data():
     )
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", [SHAPES[0], exhaustive(SHAPES[1])])
 def test_vmap_over_everything_matches_a_loop_and_bad_lanes_spoil_no_other(shape):
     lanes = [sample("poisson", *shape, seed) for seed in range(7)]
     X, y = (np.stack(arrays) for arrays in zip(*lanes, strict=True))

@@ -91,7 +91,9 @@ def test_the_lasso_is_exact_for_rows_whose_refit_keeps_the_same_signs_and_bounds
     assert compared > 80
 
 
-@pytest.mark.parametrize("case", ["logistic", exhaustive("poisson"), "wide logistic ridge", "wide elastic net"])
+@pytest.mark.parametrize(
+    "case", ["logistic", exhaustive("poisson"), "wide logistic ridge", exhaustive("wide elastic net")]
+)
 def test_the_approximation_closes_nine_tenths_of_the_gap_between_training_and_refits(case):
     X, y = data(100, 300 if "wide" in case else 10)
     counts = np.random.default_rng(2).poisson(np.exp(y / 4))

@@ -47,7 +47,7 @@ def awkward():
     return X, y, {"penalty": ElasticNet(0.9, factors=factors), "bounds": (lower, upper), **rows}
 
 
-@pytest.mark.parametrize("case", ["lasso", "logistic", "awkward", exhaustive("raw")])
+@pytest.mark.parametrize("case", ["lasso", exhaustive("logistic"), "awkward", exhaustive("raw")])
 def test_frequencies_on_a_grid_are_those_of_a_plain_loop_over_the_halves(case):
     X, y = data()
     X, y, model = {
