@@ -1,14 +1,19 @@
-"""Products with a memory-mapped matrix, which NumPy reads a tile at a time in the order of its file."""
+"""Products with a matrix in a file or on the host, which NumPy reads a tile at a time in the order of its storage."""
 
 import dataclasses
 import mmap
+import threading
 from collections.abc import Iterator
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from regjax.design.threads import on_threads, workers
+
 TILE_ENTRIES = 2**21
+CACHED_ENTRIES = 2**18
 
 
 def is_mapped(X: Any) -> bool:
@@ -88,18 +93,39 @@ class Tiles:
         return result
 
     def cross_products(
-        self, y: Float[np.ndarray, "n"], weights: Float[np.ndarray, "n"], lists: Int[np.ndarray, "K m"]
+        self,
+        y: Float[np.ndarray, "n"],
+        weights: Float[np.ndarray, "n"] | None,
+        lists: Int[np.ndarray, "K m"] | None = None,
     ) -> Float[np.ndarray, "K 2+p 2+p"]:
-        """Σ weightᵢ·aᵢaᵢᵀ for aᵢ = (1, xᵢ, yᵢ), over each list of rows. A row number of n is padding."""
-        (n, p), lists = self.shape, np.sort(lists, axis=1)
-        result = np.zeros((len(lists), p + 2, p + 2))
-        for band in self._bands(p):
-            tile = np.column_stack([np.ones(len(y[band])), self.read(band), y[band]])
-            tile *= np.sqrt(weights[band], dtype=float)[:, None]
-            for total, rows in zip(result, lists, strict=True):
-                low, high = rows.searchsorted(np.array([band.start, min(band.stop, n)], rows.dtype))
-                part = tile[rows[low:high] - band.start]
-                total += part.T @ part
+        """Σ weightᵢ·aᵢaᵢᵀ for aᵢ = (1, xᵢ, yᵢ), over all rows or each list. A row number of n is padding."""
+        (n, p), count = self.shape, 1 if lists is None else len(lists)
+        # A tile stays in cache, unless it would then have so few rows that adding up its product took as long.
+        height = count * min(max(CACHED_ENTRIES // p, 4 * p), max(TILE_ENTRIES // p, 1))
+        bands = -(-n // height)
+        edges = np.linspace(0, n, 1 + (bands if bands == 1 else bands + -bands % workers()), dtype=int)
+        pieces: list[Any] = [slice(low, high) for low, high in pairwise(edges)]
+        if lists is not None:
+            parts = (np.split(rows, rows.searchsorted(edges[1:].astype(rows.dtype)))[:-1] for rows in np.sort(lists))
+            pieces = list(chain.from_iterable(zip(*parts, strict=True)))
+        roots = None if weights is None or (weights == 1).all() else np.sqrt(weights, dtype=float)
+        kept = threading.local()
+
+        def product(rows: Any) -> Float[np.ndarray, "2+p 2+p"]:
+            values = self.matrix[rows if self.index is None else self.index[rows]]
+            if len(getattr(kept, "tile", ())) < len(values) or not len(values):  # fresh memory is slow to touch
+                kept.tile = np.empty_like(values, float, shape=(len(values) + len(values) // 8, p + 2))
+            tile = kept.tile[: len(values)]
+            tile[:, 0], tile[:, -1] = 1, y[rows]
+            np.subtract(values, self.origin, out=tile[:, 1:-1], dtype=float)
+            if roots is not None:
+                tile *= roots[rows, None]
+            return tile.T @ tile
+
+        result = np.zeros((count, p + 2, p + 2))
+        with np.errstate(all="ignore"):
+            for i, part in enumerate(on_threads(product, pieces)):
+                result[i % count] += part
         return result
 
     def _bands(self, width: int) -> Iterator[slice]:

@@ -10,9 +10,10 @@ import numpy as np
 
 from regjax.design.base import SPARE_ENTRIES, Design
 from regjax.fitting.model import Model, Task
-from regjax.fitting.route import MAX_CAPACITY, MAX_WHOLE, is_whole
+from regjax.fitting.route import MAX_CAPACITY
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
+from regjax.fitting.sizes import MAX_WHOLE, is_whole
 from regjax.objective.regulariser import Elastic, Smooth
 from regjax.objective.risk import GramRisk, RowRisk
 from regjax.objective.spectrum import Spectrum, factorise, factorise_smooth

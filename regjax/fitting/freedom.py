@@ -10,9 +10,9 @@ from jaxtyping import Array, Float, Int
 from regjax.arguments import is_traced
 from regjax.fitting.leverage import Response, along_path, each_target, splits_by_target
 from regjax.fitting.model import Model, Task
-from regjax.fitting.route import is_whole
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
+from regjax.fitting.sizes import is_whole
 from regjax.objective.certificate import MAX_FACTORISED
 from regjax.objective.implicit import as_minimisers
 from regjax.objective.problem import Problem

@@ -11,6 +11,7 @@ from regjax.fitting.grid import largest_strength
 from regjax.fitting.model import Keywords, Model, Task, read_strengths, read_task
 from regjax.fitting.placement import at_any_scale
 from regjax.fitting.results import Fit, Path
+from regjax.fitting.route import has_zero
 from regjax.fitting.run import Solved, estimates_of, packed, run
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import column_scales, set_up
@@ -32,7 +33,8 @@ def fit(X: Any, y: Any, lam: ScalarLike, **model: Unpack[Keywords]) -> Fit:
     >>> print(rj.fit([[1, 1], [1, -1], [-1, 1], [-1, -1]], [3.7, 1.1, -1.3, -3.5], 1.0).coef)
     [1.4 0.2]
     """
-    task, lams = read_task(X, y, model), read_strengths("lam", lam, 0)
+    lams = read_strengths("lam", lam, 0)
+    task = read_task(X, y, model, once=not has_zero(lams))
     if (estimates := at_once(task, lams, single=True)) is not None:
         return Fit(estimates, task.model.loss, task.schema)
     solved = run(task, lams)
@@ -48,7 +50,8 @@ def path(X: Any, y: Any, lams: ArrayLike | None = None, **model: Unpack[Keywords
     A smooth penalty's, such as ridge's, runs from nearly no effective parameters to nearly all. A given grid comes back
     whole and in its order.
     """
-    task, lams = read_task(X, y, model, path=True), None if lams is None else read_strengths("lams", lams, 1)
+    lams = None if lams is None else read_strengths("lams", lams, 1)
+    task = read_task(X, y, model, path=True, once=not has_zero(lams))
     if (estimates := at_once(task, lams)) is not None:
         return Path(estimates, task.model.loss, task.schema)
     return path_of(task, packed(task, run(task, lams)))

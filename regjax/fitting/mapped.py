@@ -10,7 +10,7 @@ from regjax.design.memory import require_memory
 from regjax.design.streamed import Streamed
 from regjax.design.tiles import Tiles
 from regjax.fitting.compressed import refuse_entry
-from regjax.fitting.route import MAX_WHOLE
+from regjax.fitting.sizes import MAX_WHOLE
 from regjax.precision import working_dtype
 
 LOADED_ENTRIES = 2**23

@@ -11,6 +11,7 @@ from jaxtyping import ArrayLike, ScalarLike
 from regjax.arguments import as_floats, frozen, is_traced, require
 from regjax.fitting.columns import Columns
 from regjax.fitting.sample import Sample, read_sample
+from regjax.fitting.sizes import is_whole
 from regjax.fitting.target import read_target
 from regjax.losses import Loss, Squared
 from regjax.node import Node
@@ -120,8 +121,11 @@ UNKNOWN_FREE = 8
 _SQUARED, _LASSO = Squared(), Lasso()
 
 
-def read_task(X: Any, y: Any, keywords: Keywords, fitting: bool = True, path: bool = False) -> Task:
-    """Checks a call. Unless it is for `fitting`, the target may be one with no minimiser, such as a single class."""
+def read_task(X: Any, y: Any, keywords: Keywords, fitting: bool = True, path: bool = False, once: bool = False) -> Task:
+    """Checks a call. Unless it is for `fitting`, the target may be one with no minimiser, such as a single class.
+
+    The X of a task that is run just `once`, at strengths above 0, may be kept only as its cross products.
+    """
     if unknown := keywords.keys() - Keywords.__annotations__.keys():
         raise TypeError(f"unknown keyword {min(unknown)!r}. The keywords are {', '.join(Keywords.__annotations__)}")
     columns, X = Columns.learn(X)
@@ -129,10 +133,13 @@ def read_task(X: Any, y: Any, keywords: Keywords, fitting: bool = True, path: bo
         raise ValueError(f"X has no {'columns' if X.shape[0] else 'rows'}")
     model = _read_model(columns, keywords)
     y, classes = read_target(y, X.shape[0], model.loss)
-    sample = read_sample(X, columns, y, keywords.get("weights"), keywords.get("offset"), model.loss, model.intercept)
+    solver, max_steps = keywords.get("solver"), keywords.get("max_steps")
+    gram = once and solver is None and model.loss.quadratic and is_whole(X.shape[0], X.shape[1] + 1, 1)
+    sample = read_sample(
+        X, columns, y, keywords.get("weights"), keywords.get("offset"), model.loss, model.intercept, gram
+    )
     if fitting and not is_traced(y, sample.weights):
         model.loss.check_fittable(y if sample.weights is None else y[sample.weights > 0])
-    solver, max_steps = keywords.get("solver"), keywords.get("max_steps")
     if solver is not None:
         _instance("solver", solver, Solver, "rj.solvers.FISTA()").check(model.abilities)
     tol = PATH_TOL if path and solver is None else DEFAULT_TOL

@@ -11,6 +11,7 @@ from regjax import precision
 from regjax.arguments import frozen, is_traced
 from regjax.design.base import Design
 from regjax.fitting.model import Model, Task
+from regjax.fitting.sizes import is_whole, roomy
 from regjax.node import Node
 from regjax.objective.spectrum import Spectrum
 from regjax.penalties import ElasticNet
@@ -26,8 +27,6 @@ from regjax.solvers.sprint import Sprint
 from regjax.solvers.walk import Trail
 from regjax.solvers.working_set import crowded
 
-MAX_WHOLE = 2048
-"""The most variables that Newton's method takes at once before a working set has shown that it needs more."""
 SMALL_CAPACITY = 576
 FIRST_CAPACITY = 1024
 MAX_CAPACITY = 4096
@@ -81,7 +80,7 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
 
     # Once about three quarters of the rows have a column each, two classes are separated and few more enter.
     separates = model.loss.classifies and outputs == 1 and not traced
-    first = min(_roomy(3 * n // 4 if separates else n), FIRST_CAPACITY // outputs)
+    first = min(roomy(3 * n // 4 if separates else n), FIRST_CAPACITY // outputs)
     if not traced and 2 * first * outputs <= SMALL_CAPACITY and _is_mostly_ridge(model):
         first *= 2  # the support may outnumber the rows, and a second size costs a compilation
     if solver is None and (quick := _first_order(task, whole, outputs, gram)) is not None:
@@ -90,12 +89,12 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
             yield Stage(narrowed(quick, columns))
     elif solver is None and whole and narrowed(sure, columns) is not sure:
         yield Stage(Narrowed(sure))
-    elif solver is None and _is_exact(model) and outputs == 1 and not traced:
+    elif _is_exact(task) and outputs == 1 and not traced:
         yield from widening(EXACT, first, MAX_CAPACITY) if not whole else [Stage(EXACT)]
     yield from widening(sure, first, MAX_CAPACITY // outputs)
     # The lasso keeps at most n columns, unless some of them rest on bounds.
     lasso = isinstance(model.penalty, ElasticNet) and not (model.penalty.has_l2 or model.bounded or outputs > 1)
-    if traced and lasso and not whole and first == _roomy(n):
+    if traced and lasso and not whole and first == roomy(n):
         return
     # A support that has outgrown every smaller working set is nearly all the columns anyway.
     if whole or columns * outputs <= (FIRST_CAPACITY if traced or model.ridge else MAX_CAPACITY):
@@ -113,16 +112,18 @@ def _ample(X: Design, separates: bool) -> int:
     """A first-order solver's first capacity. Spare columns cost it little, and a second size costs a compilation."""
     n, p = X.shape
     if X.sparse:  # this leaves room for a lasso that interpolates the rows
-        return min(_roomy(int(n * (0.85 if separates else 0.92))), max(MAX_CAPACITY, p // 16))
-    return min(_roomy(n), MAX_CAPACITY if precision.accelerated() else FIRST_CAPACITY)
+        return min(roomy(int(n * (0.85 if separates else 0.92))), max(MAX_CAPACITY, p // 16))
+    return min(roomy(n), MAX_CAPACITY if precision.accelerated() else FIRST_CAPACITY)
 
 
 def _is_mostly_ridge(model: Model) -> bool:
     return isinstance(model.penalty, ElasticNet) and bool(frozen(model.penalty.l1_ratio) <= 0.5)
 
 
-def _is_exact(model: Model) -> bool:
-    return model.loss.quadratic and isinstance(model.penalty, ElasticNet) and not model.penalty.has_l2
+def _is_exact(task: Task) -> bool:
+    """Whether it is a lasso on the squared loss, with no say in the steps."""
+    model, usual = task.model, task.solver is None and task.max_steps is None and task.init is None
+    return usual and model.loss.quadratic and isinstance(model.penalty, ElasticNet) and not model.penalty.has_l2
 
 
 def _can_narrow(task: Task) -> bool:
@@ -166,13 +167,3 @@ def uses_gram(task: Task, lams: Any) -> bool:
         and not needs_rows
         and not has_zero(lams)
     )
-
-
-def is_whole(n: int, columns: int, outputs: int) -> bool:
-    """Whether to solve for all the columns at once, with no working sets."""
-    return columns * outputs <= MAX_WHOLE and columns <= max(_roomy(n), 192)
-
-
-def _roomy(support: int) -> int:
-    """A capacity that holds this support, and enough candidates beside it."""
-    return 32 * -(-(support + max(support // 4, 64)) // 32)

@@ -16,8 +16,9 @@ from regjax.fitting.model import Task
 from regjax.fitting.packing import Packed, spread
 from regjax.fitting.report import conclude, warn_not_unique, warn_unconverged
 from regjax.fitting.results import Estimates, Fit
-from regjax.fitting.route import MAX_WHOLE, has_zero, uses_gram
+from regjax.fitting.route import has_zero, uses_gram
 from regjax.fitting.setup import Setup, set_up
+from regjax.fitting.sizes import MAX_WHOLE
 from regjax.fitting.stages import solve
 from regjax.objective.risk import Point
 from regjax.objective.spectrum import Spectrum

@@ -1,6 +1,5 @@
 """The data of a fit: checked once, moved near zero, and put on the device."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -13,7 +12,9 @@ from regjax.arguments import is_traced, require_finite
 from regjax.design import Dense, Design, Sparse
 from regjax.design.memory import Scratch, aligned, require_memory
 from regjax.design.sharded import dense_design
-from regjax.devices import cores
+from regjax.design.streamed import Streamed
+from regjax.design.threads import on_threads
+from regjax.design.tiles import Tiles
 from regjax.fitting.columns import Columns
 from regjax.fitting.compressed import filled_columns, is_sparse, refuse_entry, require_finite_entries, subtract_row
 from regjax.fitting.target import read_offset, read_weights
@@ -22,6 +23,7 @@ from regjax.node import Node
 from regjax.precision import working_dtype
 
 BAND_ENTRIES = 2**19
+SMALL_ENTRIES = 100_000
 
 
 class Sample(Node):
@@ -29,7 +31,7 @@ class Sample(Node):
 
     Subtracting a typical row first, in float64, makes a constant column exactly zero and keeps a large mean from
     swamping the signal. A sparse X is shifted only in columns that are mostly filled.
-    The squared loss's offset is taken from y. Nothing shares memory with the caller's arrays.
+    The squared loss's offset is taken from y. Without `products`, nothing shares memory with the caller's arrays.
     """
 
     X: Design
@@ -38,14 +40,18 @@ class Sample(Node):
     level: Any
     weights: Float[Array, "n"] | None
     offset: Float[Array, "n ..."] | None
+    products: Float[Array, "2+p 2+p"] | None = None
+    """The cross products, if they are all that the fit will read. X is then a view of the caller's array."""
 
     @property
     def row_weights(self) -> Float[Array, "n"]:
         return jnp.ones(len(self.y)) if self.weights is None else self.weights
 
 
-def read_sample(X: Any, columns: Columns, y: Any, weights: Any, offset: Any, loss: Loss, intercept: bool) -> Sample:
-    """The sample for a matrix from `Columns.learn` and a target from `read_target`."""
+def read_sample(
+    X: Any, columns: Columns, y: Any, weights: Any, offset: Any, loss: Loss, intercept: bool, gram: bool
+) -> Sample:
+    """The sample for a matrix from `Columns.learn` and a target from `read_target`. A `gram` matrix may replace X."""
     n = X.shape[0]
     weights, offset = read_weights(weights, n), read_offset(offset, (n, *loss.outputs(y)))
     if weights is None:
@@ -59,8 +65,23 @@ def read_sample(X: Any, columns: Columns, y: Any, weights: Any, offset: Any, los
     if loss.quadratic:
         y, offset = y if offset is None else y - offset, None
         level = _median_of_three(y[rows]) if intercept else 0.0
+    if gram and y.ndim == 1 and sums_on_host(X) and not is_traced(y, weights):
+        tiles = Tiles(np.asarray(X), _typical_row(X, rows))
+        products = tiles.cross_products(y - level, weights)[0]
+        if np.diag(products).max() <= np.finfo(working_dtype()).max:  # otherwise the checks of the shift say why
+            return Sample(Streamed.of(tiles), tiles.origin, y - level, level, weights, offset, products)
     design, origin = _shift(X, rows, weights, columns, reused=not loss.quadratic or n < X.shape[1])
     return Sample(design, origin, y - level, level, weights, offset)
+
+
+def sums_on_host(X: Any) -> bool:
+    """Whether NumPy should make X's cross products. It uses their symmetry, and needs no copy of X."""
+    return isinstance(X, np.ndarray) and X.size > SMALL_ENTRIES and not precision.accelerated()
+
+
+def _typical_row(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return _median_of_three(np.asarray(X[rows], float))
 
 
 def _spread_rows(n: int) -> np.ndarray:
@@ -94,8 +115,7 @@ def _shift(X: Any, rows: Any, weights: Any, columns: Columns, reused: bool) -> t
             square = np.einsum("i,i->", shifted.data, shifted.data).astype(working_dtype())
             design = Sparse.of(shifted, reused)
     else:
-        with np.errstate(invalid="ignore", over="ignore"):
-            origin = _median_of_three(np.asarray(X[rows], float))
+        origin = _typical_row(X, rows)
         # What is not finite stays so under a finite shift, and can still be named.
         if isinstance(X, Scratch) and X.dtype == working_dtype() and np.isfinite(origin).all():
             shifted = np.asarray(X)
@@ -122,8 +142,8 @@ def _subtract(X: np.ndarray, origin: np.ndarray, out: np.ndarray) -> Any:
     if X.size < 4 * BAND_ENTRIES:
         return band(slice(None))
     height = max(BAND_ENTRIES // X.shape[1], 8)
-    with ThreadPoolExecutor(min(cores(), 8)) as pool, np.errstate(over="ignore"):
-        return np.sum(list(pool.map(band, (slice(start, start + height) for start in range(0, len(X), height)))))
+    with np.errstate(over="ignore"):
+        return sum(on_threads(band, [slice(start, start + height) for start in range(0, len(X), height)]))
 
 
 def read_rows(X: Any, columns: Columns) -> Design:

@@ -47,7 +47,7 @@ class Setup(Node):
 def set_up(sample: Sample, model: Model, gram: bool, products: Float[Array, "2+p 2+p"] | None = None) -> Setup:
     """The problem in working units. With `gram` it is built from the sample's cross products, which may be given."""
     if gram and products is None and sample.y.ndim == 1:
-        products = sample.X.cross_products(sample.y, sample.row_weights)
+        products = sample.X.cross_products(sample.y, sample.row_weights) if sample.products is None else sample.products
     if products is None:
         total = jnp.sum(sample.row_weights)
         weights = sample.row_weights / total

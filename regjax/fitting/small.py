@@ -13,13 +13,11 @@ from regjax.fitting.model import Model, Task
 from regjax.fitting.report import conclude
 from regjax.fitting.results import Estimates
 from regjax.fitting.route import EXACT, uses_gram
-from regjax.fitting.sample import Sample
+from regjax.fitting.sample import SMALL_ENTRIES, Sample
 from regjax.fitting.setup import set_up
 from regjax.precision import compiled
 from regjax.solvers.verdicts import announce
 from regjax.solvers.walk import Limits, Trail, walk
-
-MAX_ENTRIES = 100_000
 
 
 def at_once(task: Task, lams: Any, single: bool = False) -> Estimates | None:
@@ -27,7 +25,7 @@ def at_once(task: Task, lams: Any, single: bool = False) -> Estimates | None:
     usual = task.solver is None and task.init is None and task.max_steps is None and task.model.free == 1
     if not (usual and isinstance(lams, np.ndarray) and from_support(task.model) and uses_gram(task, lams)):
         return None
-    if math.prod(task.sample.X.shape) > MAX_ENTRIES or task.y.ndim > 1 or (lams[1:] > lams[:-1]).any():
+    if math.prod(task.sample.X.shape) > SMALL_ENTRIES or task.y.ndim > 1 or (lams[1:] > lams[:-1]).any():
         return None
     if is_traced(task.sample, task.model, task.tol):
         return None

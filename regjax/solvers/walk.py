@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, ScalarLike
 from regjax.objective.problem import Problem
 from regjax.objective.risk import Point, Scalar
 from regjax.solvers.base import Solver
+from regjax.solvers.exact import RUN, Exact
 
 
 class Trail(NamedTuple):
@@ -37,6 +38,14 @@ class Trail(NamedTuple):
             counts[0] > 0,
             jnp.full(length, jnp.inf, x.dtype),
         )
+
+    def keeping(self, count: Int[Array, ""], points: Array, optimal: Array, steps: Array) -> "Trail":
+        """The trail with the first `count` of these results, which are for its next strengths."""
+        lanes = jnp.arange(len(points))
+        written = jnp.where(lanes < count, self.reached + lanes, len(self.steps))
+        found = zip(self[:3], (points, optimal, steps), strict=True)
+        points, optimal, steps = (old.at[written].set(new, mode="drop") for old, new in found)
+        return self._replace(points=points, optimal=optimal, steps=steps, reached=self.reached + count)
 
 
 class Limits(NamedTuple):
@@ -135,21 +144,32 @@ def walk(
             full = jax.vmap(lambda x: limits.too_many(problem, x))(ends.x)
             left = jnp.min(jnp.where(full & (lanes < left), lanes + 1, left))
         kept = jnp.min(jnp.where(ends.optimal | (lanes >= left), left, lanes)).astype(jnp.int32)
-        written = jnp.where(lanes < kept, places, len(lams))
-        found = zip(trail[:3], (ends.x, ends.optimal, ends.steps), strict=True)
-        points, flags, steps = (old.at[written].set(new, mode="drop") for old, new in found)
         x = jnp.where(kept > 0, ends.x[kept - 1], trail.x)
-        state = jax.tree.map(lambda leaf: leaf[kept - 1], ends.state)
+        trail = trail.keeping(kept, ends.x, ends.optimal, ends.steps)._replace(x=x, stalled=kept < left)
         return (
-            Trail(points, flags, steps, trail.reached + kept, x, kept < left, trail.pressure),
-            state,
+            trail,
+            jax.tree.map(lambda leaf: leaf[kept - 1], ends.state),
             spent + jnp.sum(ends.steps, dtype=spent.dtype),
         )
+
+    def in_a_run(carry: tuple[Trail, Any, Array]) -> tuple[Trail, Any, Array]:
+        """The next strengths in turn. Those before the first that fails are kept, and that one is tried again."""
+        trail, state, spent = carry
+        assert isinstance(solver, Exact)
+        places = jnp.minimum(trail.reached + lanes, limits.until - 1)
+        run, state = solver.run(problem, lams[places], trail.x, state, limits.tol)
+        kept = jnp.min(jnp.where(run.optimal, len(lanes), lanes))
+        kept = jnp.minimum(kept, limits.until - trail.reached).astype(jnp.int32)
+        trail = trail.keeping(kept, run.points, run.optimal, trail.steps[places] + 1)
+        sound = jnp.all(jnp.isfinite(run.points[-1]))
+        x = jnp.where(sound, run.points[-1], trail.x)
+        return trail._replace(x=x, stalled=run.hopeless | ~sound), state, spent + len(lanes)
 
     def more(carry: tuple[Trail, Any, Array]) -> Array:
         return limits.leave_room(problem, carry[0]) & limits.allow(carry[2])
 
-    lanes = jnp.arange(min(solver.abreast, len(lams)), dtype=jnp.int32)
+    runs = isinstance(solver, Exact)
+    lanes = jnp.arange(min(RUN if runs and limits.budget is None else solver.abreast, len(lams)), dtype=jnp.int32)
     state = first_state(problem, solver, lams, trail) if state is None else state
     start = (trail._replace(stalled=jnp.zeros((), bool)), state, jnp.zeros((), jnp.int32))
-    return lax.while_loop(more, one if len(lanes) == 1 else abreast, start)[:2]
+    return lax.while_loop(more, in_a_run if runs else one if len(lanes) == 1 else abreast, start)[:2]
