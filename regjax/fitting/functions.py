@@ -36,7 +36,7 @@ def fit(X: Any, y: Any, lam: ScalarLike, **model: Unpack[Keywords]) -> Fit:
     lams = read_strengths("lam", lam, 0)
     task = read_task(X, y, model, once=not has_zero(lams))
     if (estimates := at_once(task, lams, single=True)) is not None:
-        return Fit(estimates, task.model.loss, task.schema)
+        return Fit._of(estimates, task.model.loss, task.schema)
     solved = run(task, lams)
     result = Fit(estimates_of(task, solved, single=True), task.model.loss, task.schema)
     return result.holding(Freedom.of(task, solved, single=True))
@@ -53,7 +53,7 @@ def path(X: Any, y: Any, lams: ArrayLike | None = None, **model: Unpack[Keywords
     lams = None if lams is None else read_strengths("lams", lams, 1)
     task = read_task(X, y, model, path=True, once=not has_zero(lams))
     if (estimates := at_once(task, lams)) is not None:
-        return Path(estimates, task.model.loss, task.schema)
+        return Path._of(estimates, task.model.loss, task.schema)
     return path_of(task, packed(task, run(task, lams)))
 
 

@@ -39,12 +39,13 @@ def largest_strength(task: Task, setup: Setup, null: Point | None = None) -> Sca
 
 def default_grid(task: Task, setup: Setup, spectrum: Spectrum | None, null: Point | None = None) -> Float[Array, "L"]:
     """From λmax down to 10⁻⁴ of it, or 10⁻² with more columns than rows. A smooth penalty's spans the spectrum."""
-    n, p = task.sample.X.shape
+    n = task.sample.X.shape[0]
     if task.model.penalty.smooth and not has_spectrum(task.sample.X):
         return _spanning_grid(_even_spectrum(setup, n))
     if task.model.penalty.smooth:
         return _spanning_grid(spectrum or spectrum_of(task.sample, task.model, setup, False))
-    return _grid_below(largest_strength(task, setup, null), 1e-2 if p > n else 1e-4)
+    null = null_model(task, setup) if null is None else null
+    return grid_below(task.sample, setup, null, task.model.free if is_traced(setup) else 0)
 
 
 @compiled
@@ -64,9 +65,11 @@ def _largest_strength(sample: Sample, setup: Setup, null: Point, differentiated:
     return problem.regulariser.lam_max(null, jnp.where(jnp.abs(gradient) <= problem.gauge.floor(null), 0, gradient))
 
 
-@functools.partial(compiled, static_argnames="ratio")
-def _grid_below(top: Scalar, ratio: float) -> Float[Array, "L"]:
-    return jnp.where(top == 0, 1, top) * np.geomspace(1, ratio, LENGTH)
+@functools.partial(compiled, static_argnames="differentiated")
+def grid_below(sample: Sample, setup: Setup, null: Point, differentiated: int) -> Float[Array, "L"]:
+    """The default grid of a penalty that has a λmax."""
+    top, (n, p) = _largest_strength(sample, setup, null, differentiated), sample.X.shape
+    return jnp.where(top == 0, 1, top) * np.geomspace(1, 1e-2 if p > n else 1e-4, LENGTH)
 
 
 @compiled

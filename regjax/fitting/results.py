@@ -82,6 +82,13 @@ class _Result(eqx.Module):
     ebic = _criterion("ebic", "The extended BIC of Chen and Chen, for many columns, with gamma = 1.")
     gcv = _criterion("gcv", "Generalised cross-validation: an estimate of the mean deviance on new rows.")
 
+    @classmethod
+    def _of(cls, estimates: Estimates, loss: Loss, schema: Schema) -> Self:
+        """The constructor without equinox's checks, which take as long as a small fit's solver."""
+        result = object.__new__(cls)
+        vars(result).update(estimates=estimates, loss=loss, schema=schema)
+        return result
+
     def holding(self, freedom: Freedom | None) -> Self:
         """This result, able to compute `df` on first use.
 

@@ -70,7 +70,7 @@ def read_sample(
         products = tiles.cross_products(y - level, weights)[0]
         if np.diag(products).max() <= np.finfo(working_dtype()).max:  # otherwise the checks of the shift say why
             return Sample(Streamed.of(tiles), tiles.origin, y - level, level, weights, offset, products)
-    design, origin = _shift(X, rows, weights, columns, reused=not loss.quadratic or n < X.shape[1])
+    design, origin = _shift(X, rows, weights, columns, reused=not loss.quadratic or n < X.shape[1], passed=gram)
     return Sample(design, origin, y - level, level, weights, offset)
 
 
@@ -94,8 +94,11 @@ def _median_of_three(three: Any) -> Any:
     return xp.maximum(xp.minimum(a, b), xp.minimum(xp.maximum(a, b), c))
 
 
-def _shift(X: Any, rows: Any, weights: Any, columns: Columns, reused: bool) -> tuple[Design, Any]:
-    """X less a typical row, on the device, and that row."""
+def _shift(X: Any, rows: Any, weights: Any, columns: Columns, reused: bool, passed: bool) -> tuple[Design, Any]:
+    """X less a typical row, on the device, and that row.
+
+    A small X that is only `passed` to compiled functions stays on the host, since they take it over far sooner.
+    """
     if hasattr(X, "shifted"):
         return X.shifted(rows)
     if precision.accelerated() and isinstance(X, np.ndarray) and X.dtype == working_dtype():
@@ -124,7 +127,7 @@ def _shift(X: Any, rows: Any, weights: Any, columns: Columns, reused: bool) -> t
             require_memory(needed, f"X of shape {X.shape}", "Use fewer rows or columns, or a sparse matrix")
             shifted = aligned(X.shape, working_dtype())
         square = _subtract(X, origin, shifted)
-        design = Dense(jax.device_put(shifted))
+        design = Dense(shifted if passed and X.size <= SMALL_ENTRIES else jax.device_put(shifted))  # type: ignore[arg-type]
     if not is_traced(square) and not np.isfinite(square):
         _require_finite(X, columns)
         raise ValueError(f"X has values so large that their squares overflow {working_dtype()}. Rescale its columns")
