@@ -38,6 +38,11 @@ def accelerated() -> bool:
     return jax.default_backend() != "cpu"
 
 
+def untransformed() -> bool:
+    """Whether the caller is outside every `jit`, `vmap` and `grad`."""
+    return get_opaque_trace_state() == _UNTRANSFORMED
+
+
 def exact_products() -> AbstractContextManager[None]:
     """A context in which matrix products keep every digit of the working dtype.
 
@@ -66,8 +71,8 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        outermost = get_opaque_trace_state() == _UNTRANSFORMED  # only that `jit` may have options
-        return (tuned if outermost and not accelerated() else plain)(*args, **kwargs)
+        # Only the outermost `jit` may have options.
+        return (tuned if untransformed() and not accelerated() else plain)(*args, **kwargs)
 
     call.lower = plain.lower  # type: ignore[attr-defined]
     return call

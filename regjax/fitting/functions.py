@@ -12,7 +12,7 @@ from regjax.fitting.model import Keywords, Model, Task, read_strengths, read_tas
 from regjax.fitting.placement import at_any_scale
 from regjax.fitting.results import Fit, Path
 from regjax.fitting.route import has_zero
-from regjax.fitting.run import Solved, estimates_of, packed, run
+from regjax.fitting.run import Solved, estimates_of, run
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import column_scales, set_up
 from regjax.fitting.small import at_once
@@ -54,7 +54,7 @@ def path(X: Any, y: Any, lams: ArrayLike | None = None, **model: Unpack[Keywords
     task = read_task(X, y, model, path=True, once=not has_zero(lams))
     if (estimates := at_once(task, lams)) is not None:
         return Path._of(estimates, task.model.loss, task.schema)
-    return path_of(task, packed(task, run(task, lams)))
+    return path_of(task, run(task, lams, packs=True))
 
 
 def path_of(task: Task, solved: Solved) -> Path:

@@ -33,8 +33,15 @@ def null_model(task: Task, setup: Setup, length: int = LENGTH) -> Point:
 
 def largest_strength(task: Task, setup: Setup, null: Point | None = None) -> Scalar:
     """The least strength at which every penalised coefficient rests at zero, or at its bound nearest to zero."""
-    null = null_model(task, setup) if null is None else null
-    return _largest_strength(task.sample, setup, null, task.model.free if is_traced(setup) else 0)
+    return _largest_strength(task.sample, setup, *_at_rest(task, setup, null))
+
+
+def _at_rest(task: Task, setup: Setup, null: Point | None) -> tuple[Point | None, int]:
+    """The null model, unless it is the set-up's start, and how many of its columns need derivatives."""
+    free, traced = task.model.free, is_traced(setup)
+    if null is None and (free > 1 or traced):
+        null = null_model(task, setup)
+    return null, free * traced
 
 
 def default_grid(task: Task, setup: Setup, spectrum: Spectrum | None, null: Point | None = None) -> Float[Array, "L"]:
@@ -44,8 +51,7 @@ def default_grid(task: Task, setup: Setup, spectrum: Spectrum | None, null: Poin
         return _spanning_grid(_even_spectrum(setup, n))
     if task.model.penalty.smooth:
         return _spanning_grid(spectrum or spectrum_of(task.sample, task.model, setup, False))
-    null = null_model(task, setup) if null is None else null
-    return grid_below(task.sample, setup, null, task.model.free if is_traced(setup) else 0)
+    return grid_below(task.sample, setup, *_at_rest(task, setup, null))
 
 
 @compiled
@@ -57,16 +63,19 @@ def _with_penalised_at_rest(setup: Setup) -> Setup:
 
 
 @functools.partial(compiled, static_argnames="differentiated")
-def _largest_strength(sample: Sample, setup: Setup, null: Point, differentiated: int) -> Scalar:
+def _largest_strength(sample: Sample, setup: Setup, null: Point | None, differentiated: int) -> Scalar:
     problem = setup.problem(sample)
-    if differentiated:
-        null = as_minimiser(_with_penalised_at_rest(setup).problem(sample), null, capacity=differentiated)
-    gradient = problem.risk.value_and_grad(null)[1]
+    if null is None:
+        null, gradient = problem.start, setup.null_gradient
+    else:
+        if differentiated:
+            null = as_minimiser(_with_penalised_at_rest(setup).problem(sample), null, capacity=differentiated)
+        gradient = problem.risk.value_and_grad(null)[1]
     return problem.regulariser.lam_max(null, jnp.where(jnp.abs(gradient) <= problem.gauge.floor(null), 0, gradient))
 
 
 @functools.partial(compiled, static_argnames="differentiated")
-def grid_below(sample: Sample, setup: Setup, null: Point, differentiated: int) -> Float[Array, "L"]:
+def grid_below(sample: Sample, setup: Setup, null: Point | None, differentiated: int) -> Float[Array, "L"]:
     """The default grid of a penalty that has a λmax."""
     top, (n, p) = _largest_strength(sample, setup, null, differentiated), sample.X.shape
     return jnp.where(top == 0, 1, top) * np.geomspace(1, 1e-2 if p > n else 1e-4, LENGTH)

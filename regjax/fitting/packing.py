@@ -1,15 +1,16 @@
 """The points of a path on wide data, kept without the columns that are zero throughout."""
 
 import dataclasses
+import functools
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from regjax.design.memory import aligned
 from regjax.node import Node
+from regjax.solvers.slots import Slots
 
 
 class Packed(Node):
@@ -22,17 +23,21 @@ class Packed(Node):
     """Whether the trail knows the pressure of the other columns at every strength."""
 
     @classmethod
-    def of(cls, points: Float[Array, "L 1+p ..."], room: int, measured: bool) -> "Packed | None":
+    def of(cls, points: Float[Array, "L 1+p ..."] | Slots, room: int, measured: bool) -> "Packed | None":
         """In `room` columns, doubled as often as it takes. None if that comes to more than half of them."""
-        host, width = np.asarray(points), points.shape[1]
-        kept = np.bitwise_or.reduce(host.view(f"u{host.itemsize}")).reshape(width, -1).any(axis=1)
+        if isinstance(points, Slots):
+            kept, take = points.used(), points.take
+        else:
+            host = np.asarray(points)
+            kept = np.bitwise_or.reduce(host.view(f"u{host.itemsize}")).reshape(host.shape[1], -1).any(axis=1)
+            take = functools.partial(host.take, axis=1)
         kept[0] = True
         while room < kept.sum():
             room *= 2
-        if 2 * room > width:
+        if 2 * room > len(kept):
             return None
         index = np.argsort(~kept, stable=True)[:room]
-        return cls(jax.device_put(host.take(index, axis=1)), jax.device_put(index), width, measured)
+        return cls(take(index), index, len(kept), measured)  # type: ignore[arg-type]
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -43,6 +43,8 @@ class Stage(Node):
     solver: Solver
     capacity: int | None = dataclasses.field(default=None, metadata={"static": True})
     spectrum: Spectrum | None = None
+    slotted: bool = dataclasses.field(default=False, metadata={"static": True})
+    """Whether a trail that it begins keeps its points as `Slots`."""
 
     def suits(self, trail: Trail | None) -> bool:
         """Whether it might get further than the stages that left this trail."""

@@ -23,6 +23,7 @@ from regjax.fitting.stages import solve
 from regjax.objective.risk import Point
 from regjax.objective.spectrum import Spectrum
 from regjax.precision import accelerated, working_dtype
+from regjax.solvers.slots import Slots
 from regjax.solvers.verdicts import announce
 from regjax.solvers.walk import Trail
 
@@ -45,10 +46,16 @@ class Solved(NamedTuple):
         return slice(None) if self.order is None else self.order
 
 
-def run(task: Task, lams: Any, products: Float[Array, "2+p 2+p"] | None = None, budget: int | None = None) -> Solved:
+def run(
+    task: Task,
+    lams: Any,
+    products: Float[Array, "2+p 2+p"] | None = None,
+    budget: int | None = None,
+    packs: bool = False,
+) -> Solved:
     """Solves at `lams`, or on the default grid, stopping after the first strength that keeps over `budget` columns.
 
-    `products` are the sample's cross products, if they are at hand.
+    `products` are the sample's cross products, if they are at hand. With `packs` the result is `packed`.
     """
     _require_room(task, lams)
     setup = set_up(task.sample, task.model, uses_gram(task, lams), products)
@@ -64,7 +71,8 @@ def run(task: Task, lams: Any, products: Float[Array, "2+p 2+p"] | None = None, 
             lams, order = _descending(lams)
     elif (lams[1:] > lams[:-1]).any():
         lams, order = _descending(lams)
-    return Solved(setup, lams, solve(task, setup, lams, spectrum, start, budget), spectrum, order)
+    solved = Solved(setup, lams, solve(task, setup, lams, spectrum, start, budget, slots=packs), spectrum, order)
+    return packed(task, solved) if packs else solved
 
 
 def certified(task: Task, solved: Solved, single: bool = False) -> tuple[Estimates, Array]:
@@ -84,12 +92,12 @@ def packed(task: Task, solved: Solved) -> Solved:
     They are certified sooner, and a caller that lets go of `solved` never holds its points and the results together.
     """
     (n, p), trail = task.sample.X.shape, solved.trail
-    if 4 * n > p or not task.model.screens or accelerated() or isinstance(trail.points, Packed):
-        return solved
-    if has_zero(solved.lams) or is_traced(task.sample, solved) or not trail.points.is_fully_addressable:
-        return solved
-    points: Any = Packed.of(trail.points, max(n, min(2 * n, 1024)), bool(np.isfinite(np.asarray(trail.pressure)).all()))
-    return solved if points is None else solved._replace(trail=trail._replace(points=points))
+    points: Any = trail.points
+    wide = 4 * n <= p and task.model.screens and not (accelerated() or isinstance(points, Packed))
+    if wide and not (has_zero(solved.lams) or is_traced(task.sample, solved)) and trail.x.is_fully_addressable:
+        measured = bool(np.isfinite(np.asarray(trail.pressure)).all())
+        points = Packed.of(points, max(n, min(2 * n, 1024)), measured) or points
+    return solved._replace(trail=trail._replace(points=points.take() if isinstance(points, Slots) else points))
 
 
 def estimates_of(task: Task, solved: Solved, single: bool = False) -> Estimates:

@@ -29,6 +29,7 @@ class Setup(Node):
 
     shell: Problem
     null_value: Scalar
+    null_gradient: Point
     total_weight: Scalar
 
     def problem(self, sample: Sample | None, lam: ScalarLike = 0.0) -> Problem:
@@ -81,21 +82,20 @@ def set_up(sample: Sample, model: Model, gram: bool, products: Float[Array, "2+p
     if products is None:
         loss, design = model.loss.prepared(sample.y, weights), Standardised(sample.X, centre, multiplier)
         risk = RowRisk(design, loss, sample.y, weights, sample.offset)
-        start, null_value, gauge = _null_from_rows(*lax.stop_gradient((risk, zero, size)), model)
+        start, null_value, gradient, gauge = _null_from_rows(*lax.stop_gradient((risk, zero, size)), model)
         risk = RowRisk(Standardised(None, centre, multiplier), loss, sample.y, weights, sample.offset)  # type: ignore[arg-type]
         if gram:  # several targets, which share one Gram matrix
             weighted = weights[:, None] * sample.y
             risk = GramRisk(design.gram(weights), design.transposed_times(weighted), jnp.sum(weighted * sample.y) / 2)
     else:
         risk = _gram_risk(products, centre, multiplier)
-        start, null_value, gauge = _null_from_gram(*lax.stop_gradient((risk, zero, size)), len(sample.y))
+        start, null_value, gradient, gauge = _null_from_gram(*lax.stop_gradient((risk, zero, size)), len(sample.y))
     # Under a trace nothing has been checked, so bad input makes the start NaN, which no solver calls converged.
     valid = jnp.all(sample.row_weights >= 0) & jnp.all(model.loss.accepts(sample.y)) & regulariser.valid
     start = jnp.where(valid & jnp.isfinite(gauge.slope), start, jnp.nan)
     units = Units(sample.origin, centre, scale, jnp.asarray(sample.level, mean.dtype))
-    return Setup(
-        Problem(risk, regulariser, jnp.zeros((), mean.dtype), start, gauge, units, model.abilities), null_value, total
-    )
+    shell = Problem(risk, regulariser, jnp.zeros((), mean.dtype), start, gauge, units, model.abilities)
+    return Setup(shell, null_value, gradient, total)
 
 
 def column_scales(model: Model, mean: Float[Array, "p"], variance: Float[Array, "p"]) -> tuple[Array, Array]:
@@ -141,13 +141,13 @@ def _gram_risk(products: Float[Array, "2+p 2+p"], centre: Float[Array, "p"], mul
     return GramRisk(gram, centred[-1, :-1] * multiplier, centred[-1, -1] / 2)
 
 
-def _null_from_gram(risk: GramRisk, zero: Point, size: Point, n: int) -> tuple[Point, Scalar, Gauge]:
+def _null_from_gram(risk: GramRisk, zero: Point, size: Point, n: int) -> tuple[Point, Scalar, Point, Gauge]:
     start = zero.at[0].set(risk.linear[0] - risk.gram[0] @ zero)
     value, gradient = risk.value_and_grad(start)
-    return start, value, _gauge(size, gradient, jnp.ones((), zero.dtype), jnp.sqrt(2 * risk.constant), 0, n)
+    return start, value, gradient, _gauge(size, gradient, jnp.ones((), zero.dtype), jnp.sqrt(2 * risk.constant), 0, n)
 
 
-def _null_from_rows(risk: RowRisk, zero: Point, size: Point, model: Model) -> tuple[Point, Scalar, Gauge]:
+def _null_from_rows(risk: RowRisk, zero: Point, size: Point, model: Model) -> tuple[Point, Scalar, Point, Gauge]:
     eta = jnp.zeros((len(risk.y), *zero.shape[1:]), zero.dtype) if risk.offset is None else risk.offset
     if model.bounded:
         eta = risk.predictor(zero)
@@ -166,8 +166,8 @@ def _null_from_rows(risk: RowRisk, zero: Point, size: Point, model: Model) -> tu
     secant = jnp.minimum(jnp.where(value > 0, residual**2 / (2 * value * eta[0].size), 0), 1)
     curvature = jnp.where(curvature > 1e-6 * secant, curvature, jnp.where(secant > 0, secant, 1))
     reach += 0 if risk.loss.quadratic else 1
-    gauge = _gauge(size, risk.design.transposed_times(slope), curvature, residual, reach, len(eta))
-    return zero.at[0].set(intercept), value, gauge
+    gradient = risk.design.transposed_times(slope)
+    return zero.at[0].set(intercept), value, gradient, _gauge(size, gradient, curvature, residual, reach, len(eta))
 
 
 def _gauge(size: Point, gradient: Point, curvature: Scalar, residual: Scalar, reach: ScalarLike, n: int) -> Gauge:

@@ -47,7 +47,7 @@ def _solved_and_certified(
 ) -> Estimates:
     setup = set_up(sample, model, True)
     problem = setup.problem(None)
-    lams = grid_below(sample, setup, problem.start, 0) if lams is None else lams
+    lams = grid_below(sample, setup, None, 0) if lams is None else lams
     limits = Limits(tol, EXACT.max_steps, len(lams))
     trail = walk(problem, EXACT, lams, Trail.begin(problem.start, len(lams)), limits)[0]
     return conclude(sample, model, setup, lams, trail, None, None, zeros=False, traced=False, single=single)[0]

@@ -17,6 +17,7 @@ from jaxtyping import Array, Float
 
 from regjax import precision
 from regjax.arguments import frozen, is_traced
+from regjax.design.sharded import Sharded
 from regjax.fitting.model import Task
 from regjax.fitting.route import Stage, route
 from regjax.fitting.sample import Sample
@@ -25,6 +26,7 @@ from regjax.objective.risk import GramRisk, Point, Risk, RowRisk
 from regjax.objective.spectrum import Spectrum
 from regjax.precision import compiled
 from regjax.progress import Progress
+from regjax.solvers.slots import Slots
 from regjax.solvers.spectral import spectral_walk
 from regjax.solvers.walk import Limits, Trail, first_state, walk
 from regjax.solvers.working_set import first_promise, outgrown, screened_walk
@@ -43,11 +45,12 @@ def solve(
     start: Point | None = None,
     budget: int | None = None,
     until: int | None = None,
+    slots: bool = False,
 ) -> Trail:
     """The minimisers at descending strengths, with no derivatives attached.
 
     With a `budget`, the trail ends after the first strength that keeps more penalised columns than that. With
-    `until` it ends after that many strengths.
+    `until` it ends after that many strengths. With `slots` its points may be left as `Slots`.
     """
     inputs = (task.sample, setup, lams, start, task.tol, task.max_steps, task.solver)
     traced = is_traced(inputs) and is_traced(inputs := frozen(inputs))
@@ -57,6 +60,10 @@ def solve(
     for stage in route(task, isinstance(risk, GramRisk), spectrum, traced):
         if not stage.suits(trail):
             continue
+        if trail is None:
+            stage = dataclasses.replace(stage, slotted=stage.capacity is not None and _on_host(sample, lams))
+        else:
+            trail = _with_room(trail, stage.capacity)
         limits = Limits(tol, stage.solver.max_steps if max_steps is None else max_steps, until or len(lams), budget)
         brief = stage.solver.curved and (len(lams) + 30 < 3 * fuel or stage.spectrum is not None)
         if traced or brief:
@@ -74,7 +81,24 @@ def solve(
         if not is_traced(done) and done:
             break
     assert trail is not None
-    return trail
+    return trail if slots else _with_room(trail, None)
+
+
+def _on_host(sample: Sample, lams: Any) -> bool:
+    """Whether a path's points can be rearranged by NumPy, and are enough for that to pay."""
+    return (
+        len(lams) > 4 and precision.untransformed() and not (precision.accelerated() or isinstance(sample.X, Sharded))
+    )
+
+
+def _with_room(trail: Trail, capacity: int | None) -> Trail:
+    """The trail with any `Slots` made ready for a stage of this capacity, or for all the columns."""
+    points: Any = trail.points
+    if not isinstance(points, Slots):
+        return trail
+    if capacity is None or capacity < points.index.shape[1]:
+        return trail._replace(points=jax.device_put(points.take()))
+    return trail._replace(points=points.widened(capacity))  # type: ignore[arg-type]
 
 
 def _steps_between_pauses(sample: Sample, setup: Setup) -> int:
@@ -85,9 +109,10 @@ def _steps_between_pauses(sample: Sample, setup: Setup) -> int:
     return int(ENTRIES_BETWEEN_PAUSES // (entries / (200 if precision.accelerated() else 1) + 50_000)) + 1
 
 
-def _opened(setup: Setup, start: Point | None, trail: Trail | None, length: int) -> Trail:
+def _opened(setup: Setup, stage: Stage, start: Point | None, length: int) -> Trail:
     null = setup.shell.start  # NaN if the input was bad, which must carry over to any other start
-    return Trail.begin(null if start is None else start + 0 * null, length) if trail is None else trail
+    trail = Trail.begin(null if start is None else start + 0 * null, length)
+    return trail._replace(points=Slots.empty(null, length, stage.capacity)) if stage.slotted else trail  # type: ignore[arg-type]
 
 
 @compiled
@@ -95,10 +120,12 @@ def _begin(
     sample: Sample, setup: Setup, stage: Stage, lams: Float[Array, "L"], start: Point | None, trail: Trail | None
 ) -> tuple[Trail | None, tuple[Any], Risk | None]:
     """For a stage that pauses: a trail if there is none, the first state, and the risk if it is laid out anew."""
-    new, trail = trail is None, _opened(setup, start, trail, len(lams))
-    problem, begun = setup.problem(sample), trail if new else None
+    problem, begun, gradient = setup.problem(sample), None, None
+    if trail is None:
+        trail = begun = _opened(setup, stage, start, len(lams))
+        gradient = setup.null_gradient if start is None else None
     if stage.capacity is not None:
-        return begun, (first_promise(problem, lams, trail),), None
+        return begun, (first_promise(problem, lams, trail, gradient),), None
     copies = stage.solver.lays_out and isinstance(problem.risk, RowRisk) and problem.risk.design.copied
     laid = problem.risk.take() if copies else None
     return begun, (first_state(problem, stage.solver, lams, trail),), laid
@@ -133,11 +160,13 @@ def _extend(
     laid: Risk | None = None,
 ) -> tuple[Trail, tuple[Any] | None, Array, Array | None]:
     """The longer trail, the state to go on from, whether the path is done, and whether this stage has only paused."""
-    problem, trail = setup.problem(sample), _opened(setup, start, trail, len(lams))
+    problem, gradient = setup.problem(sample), setup.null_gradient if trail is None and start is None else None
+    trail = _opened(setup, stage, start, len(lams)) if trail is None else trail
     state, stuck = None if held is None else held[0], jnp.zeros((), bool)
     if stage.spectrum is not None:
         trail = spectral_walk(problem, stage.solver, lams, trail, limits, stage.spectrum)
     elif stage.capacity is not None:
+        state = first_promise(problem, lams, trail, gradient) if state is None else state
         trail, state = screened_walk(problem, stage.solver, lams, trail, limits, state, stage.capacity)
         stuck = outgrown(trail.x, state, stage.capacity)
     else:

@@ -20,7 +20,7 @@ from regjax.fitting.placement import at_any_scale
 from regjax.fitting.report import warn_unconverged
 from regjax.fitting.results import Path
 from regjax.fitting.route import uses_gram
-from regjax.fitting.run import Solved, packed, run
+from regjax.fitting.run import Solved, run
 from regjax.fitting.scores import Score, Scorer, read_score
 from regjax.fitting.setup import set_up
 from regjax.selection.curve import CrossValidation
@@ -116,9 +116,9 @@ def _one_by_one(plan: Plan, task: Task, lams: Any, stacked: Fold, score: Score) 
     columns: list[Any] = [[None] * (count + 1) if values is None else list(values) for values in stacked]
 
     def whole() -> Path | Solved:
-        solved = run(task, lams, columns[2][count])
+        solved = run(task, lams, columns[2][count], packs=True)
         # A sparse X's coefficients can outweigh it, so they are not spread out while the folds need the room.
-        return packed(task, solved) if task.sample.X.sparse else path_of(task, solved)
+        return solved if task.sample.X.sparse else path_of(task, solved)
 
     def hold_out(fold: Fold) -> Outcome:
         outcome = fit_fold(plan, task, lams, fold)

@@ -14,6 +14,7 @@ from regjax.objective.regulariser import Elastic, Folded, Kinked, Regulariser
 from regjax.objective.risk import Point, RowRisk, Scalar
 from regjax.precision import epsilon
 from regjax.solvers.base import Solver
+from regjax.solvers.slots import stored
 from regjax.solvers.walk import Limits, Trail, walk
 
 Promise = Float[Array, "1+p"]
@@ -80,8 +81,10 @@ def _spare_copies(risk: RowRisk, penalty: Elastic) -> Bool[Array, "1+p"]:
     return (kept != places) & (jnp.abs(marks[kept] - marks) <= 64 * epsilon() * marks)
 
 
-def first_promise(problem: Problem, lams: Float[Array, "L"], trail: Trail) -> Promise:
-    return _promise(problem, problem.risk.value_and_grad(trail.x)[1], lams.at[trail.reached].get(mode="clip"))
+def first_promise(problem: Problem, lams: Float[Array, "L"], trail: Trail, gradient: Point | None = None) -> Promise:
+    """The promise at the trail's start, where the risk's `gradient` may be known."""
+    gradient = problem.risk.value_and_grad(trail.x)[1] if gradient is None else gradient
+    return _promise(problem, gradient, lams.at[trail.reached].get(mode="clip"))
 
 
 def crowded(x: Any, capacity: int) -> Bool[Array, ""]:
@@ -100,7 +103,7 @@ def screened_walk(
     lams: Float[Array, "L"],
     trail: Trail,
     limits: Limits,
-    promise: Promise | None,
+    promise: Promise,
     capacity: int,
 ) -> tuple[Trail, Promise]:
     """`walk` on working sets of `capacity` columns. It stops short if the support outgrows them.
@@ -162,9 +165,8 @@ def screened_walk(
         steps = jnp.where(block == kept, jnp.maximum(found.steps, begin.steps + 1), found.steps)
         written = jnp.where(block < kept, places, len(lams))
         stalled = found.stalled & (kept == found.reached)
-        cleared = trail.points.at[written].set(0, mode="drop")  # an earlier stage may have left points there
         trail = Trail(
-            cleared.at[written[:, None], index].set(found.points, mode="drop"),
+            cast(Array, stored(trail.points, written, index, found.points)),
             trail.optimal.at[written].set(found.optimal & ~missed, mode="drop"),
             trail.steps.at[jnp.where(block <= latest, places, len(lams))].set(steps, mode="drop"),
             trail.reached + kept,
@@ -186,6 +188,5 @@ def screened_walk(
     def more(carry: tuple[Trail, Promise, Array]) -> Array:
         return limits.leave_room(problem, carry[0]) & ~outgrown(carry[0].x, carry[1], capacity) & limits.allow(carry[2])
 
-    promise = first_promise(problem, lams, trail) if promise is None else promise
     trail = trail._replace(stalled=jnp.zeros((), bool))
     return lax.while_loop(more, play, (trail, promise, jnp.zeros((), jnp.int32)))[:2]

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import regjax as rj
 from regjax.solvers.exact import Exact
 from regjax.solvers.walk import Limits, Trail
-from regjax.solvers.working_set import _largest, screened_walk
+from regjax.solvers.working_set import _largest, first_promise, screened_walk
 
 
 def test_a_large_set_takes_the_most_promising_columns_and_the_first_of_those_that_tie():
@@ -21,5 +21,7 @@ def test_the_points_that_an_earlier_stage_left_are_written_over():
     coef, lams = np.r_[3, -2, np.zeros(38)], jnp.array([2.5, 1.0])
     problem = rj.problem(X, X @ coef, 1.0)
     trail = Trail.begin(problem.start, 2)._replace(points=jnp.ones((2, 41)))
-    found = screened_walk(problem, Exact(), lams, trail, Limits(1e-6, 10, 2), None, 16)[0]
+    found = screened_walk(problem, Exact(), lams, trail, Limits(1e-6, 10, 2), first_promise(problem, lams, trail), 16)[
+        0
+    ]
     assert_allclose(found.points[:, 1:], np.sign(coef) * np.maximum(np.abs(coef) - lams[:, None], 0), atol=1e-12)
