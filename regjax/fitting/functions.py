@@ -38,7 +38,7 @@ def fit(X: Any, y: Any, lam: ScalarLike, **model: Unpack[Keywords]) -> Fit:
     if (estimates := at_once(task, lams, single=True)) is not None:
         return Fit._of(estimates, task.model.loss, task.schema)
     solved = run(task, lams)
-    result = Fit(estimates_of(task, solved, single=True), task.model.loss, task.schema)
+    result = Fit._of(estimates_of(task, solved, single=True), task.model.loss, task.schema)
     return result.holding(Freedom.of(task, solved, single=True))
 
 
@@ -58,7 +58,7 @@ def path(X: Any, y: Any, lams: ArrayLike | None = None, **model: Unpack[Keywords
 
 
 def path_of(task: Task, solved: Solved) -> Path:
-    return Path(estimates_of(task, solved), task.model.loss, task.schema).holding(Freedom.of(task, solved))
+    return Path._of(estimates_of(task, solved), task.model.loss, task.schema).holding(Freedom.of(task, solved))
 
 
 @at_any_scale

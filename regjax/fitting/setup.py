@@ -21,7 +21,7 @@ from regjax.objective.units import Units
 from regjax.penalties import ElasticNet
 from regjax.penalties.factors import Factored, by_column
 from regjax.penalties.folded import FoldedConcave
-from regjax.precision import compiled, epsilon
+from regjax.precision import compiled, epsilon, matmul
 
 
 class Setup(Node):
@@ -152,9 +152,13 @@ def _null_from_rows(risk: RowRisk, zero: Point, size: Point, model: Model) -> tu
     if model.bounded:
         eta = risk.predictor(zero)
     reach = jnp.sqrt(jnp.sum(risk.weights * (eta**2).T))
-    intercept = (
-        fit_intercept(risk, eta) if model.intercept and not risk.loss.shift_invariant else jnp.zeros_like(zero[0])
-    )
+    if not model.intercept or risk.loss.shift_invariant:
+        intercept = jnp.zeros_like(zero[0])
+    elif risk.loss.divergence and risk.offset is None and not model.bounded:  # its slope is linear in the target
+        mean = RowRisk(risk.design, risk.loss, matmul(risk.weights, risk.y)[None], jnp.ones(1, eta.dtype), None)
+        intercept = fit_intercept(mean, eta[:1])
+    else:
+        intercept = fit_intercept(risk, eta)
     eta = eta + intercept[None]
     slope, curve = risk.slopes(eta)
     # Alternating signs probe the Hessian's diagonal where a loss that couples rows or outputs is flat along ones.

@@ -86,10 +86,10 @@ class Newton(Modelled):
         surprised = jnp.any(jnp.abs(reached - expected) > noise)
         # A step that the forecast shaped says nothing of the Hessian. Only its miss is of use, to judge the way left.
         pair = jnp.where(guided, 0, step), jnp.where(guided, (reached - expected).ravel(), change)
-        terms, error = lax.cond(surprised, tableau.secant_terms, lambda s, _: (0 * s, 0 * s), *pair)
+        terms, growth, error = lax.cond(surprised, tableau.secant_terms, lambda s, _: (0 * s, s[0], 0 * s), *pair)
         if self.reuse:
             curved = ~guided & (change @ step > 0) & jnp.all(jnp.isfinite(terms)) & jnp.all(tableau.on | (step == 0))
-            tableau = tableau.corrected(step, terms, surprised & curved)
+            tableau = tableau.corrected(step, terms, growth, surprised & curved)
         # The tableau says nothing of a variable that has yet to come on, so its own violation stands in.
         alone = jnp.abs(penalty.descent(trial.x, reached, lam)) / (gauge.diagonal + ridge)
         remaining = jnp.max(jnp.maximum(jnp.abs(error), 2 * alone.ravel()) * gauge.size.ravel())

@@ -95,23 +95,25 @@ class Tableau(NamedTuple):
         after = self._added(change, -1 / pivot, wanted)
         return after._replace(on=self.on ^ (here & wanted)), row * scale * scale[j], pivot * scale[j] ** 2
 
-    def secant_terms(self, step: Vector, change: Vector) -> tuple[Vector, Vector]:
-        """For a `step` that changed the gradient by `change`: the BFGS update's vector, and the step's error."""
+    def secant_terms(self, step: Vector, change: Vector) -> tuple[Vector, Array, Vector]:
+        """For a `step` that changed the gradient by `change`: the terms of `corrected`, and the step's error."""
         image = jnp.where(self.on, 0, change) - self.times(jnp.where(self.on, change, 0))
-        curvature = change @ step
-        bend = (curvature + change @ jnp.where(self.on, image, 0)) / (2 * curvature)
-        return (image - bend * step) / curvature, jnp.where(self.on, image - step, 0)
+        error, curvature, expected = jnp.where(self.on, image - step, 0), change @ step, change @ (self.on * image)
+        growth = 1 + 0.6 * jnp.clip(expected / curvature - 1, -0.2, 0.2)  # one direction is only a sample of them all
+        bend = (curvature + expected / growth) / (2 * curvature)
+        return (jnp.where(self.on, image / growth, image) - bend * step) / curvature, growth, error
 
-    def corrected(self, step: Vector, terms: Vector, wanted: Bool[Array, ""]) -> "Tableau":
-        """The BFGS update T + terms·stepᵀ + step·termsᵀ, if `wanted`, for a step on the variables that are on.
+    def corrected(self, step: Vector, terms: Vector, growth: Array, wanted: Bool[Array, ""]) -> "Tableau":
+        """If `wanted`, the Hessian times its `growth`, and then the BFGS update T + terms·stepᵀ + step·termsᵀ.
 
-        It is stored as a difference of two squares, of vectors whose parts have the same length.
+        The step is on the variables that are on. The update is stored as a difference of two squares.
         """
-        step, terms = step / self.scale, terms / self.scale
+        grown = self._replace(unit=self.unit * jnp.where(wanted, lax.rsqrt(growth), 1))
+        step, terms = step / grown.scale, terms / grown.scale
         balance = jnp.sqrt((terms @ terms) / (step @ step))
         wanted &= (balance > 0) & (balance < jnp.inf)
         plus, minus = (jnp.where(wanted, terms + side * balance * step, 0) for side in (1, -1))
-        return self._added(plus, 0.5 / balance, wanted)._added(minus, -0.5 / balance, wanted)
+        return grown._added(plus, 0.5 / balance, wanted)._added(minus, -0.5 / balance, wanted)
 
     def _added(self, vector: Vector, factor: Array, wanted: Bool[Array, ""]) -> "Tableau":
         vectors = lax.dynamic_update_index_in_dim(self.vectors, vector, self.pending, 0)
