@@ -58,8 +58,11 @@ def matmul(a: Any, b: Any) -> jax.Array:
         return jnp.matmul(a, b)
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """`jax.jit`, with exact products inside, and with XLA's options for a CPU."""
+def compiled(function: Callable[..., Any], hoists: bool = True, **options: Any) -> Callable[..., Any]:
+    """`jax.jit`, with exact products inside, and with XLA's options for a CPU.
+
+    Unless it `hoists`, what is constant in a loop stays there, which leaves fewer kernels to compile.
+    """
 
     @functools.wraps(function)
     def precise(*args: Any, **kwargs: Any) -> Any:
@@ -67,12 +70,18 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
             return function(*args, **kwargs)
 
     plain = jax.jit(precise, **options)
-    tuned = jax.jit(precise, compiler_options=_FOR_A_CPU, **options)
+
+    @functools.cache
+    def tuned(double: bool) -> Callable[..., Any]:
+        # Summing by a tree makes three kernels of one, for digits that only float32 is short of.
+        skipped = ["tree_reduction_rewriter"] * double + ["while-loop-invariant-code-motion"] * (not hoists)
+        passes = {"xla_disable_hlo_passes": ",".join(skipped)} if skipped else {}
+        return jax.jit(precise, compiler_options=_FOR_A_CPU | passes, **options)
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         # Only the outermost `jit` may have options.
-        return (tuned if untransformed() and not accelerated() else plain)(*args, **kwargs)
+        return (tuned(jax.config.jax_enable_x64) if untransformed() and not accelerated() else plain)(*args, **kwargs)
 
     call.lower = plain.lower  # type: ignore[attr-defined]
     return call

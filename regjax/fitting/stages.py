@@ -19,7 +19,7 @@ from regjax import precision
 from regjax.arguments import frozen, is_traced
 from regjax.design.sharded import Sharded
 from regjax.fitting.model import Task
-from regjax.fitting.route import Stage, route
+from regjax.fitting.route import FEW_ROWS, Stage, route
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
 from regjax.objective.risk import GramRisk, Point, Risk, RowRisk
@@ -67,7 +67,8 @@ def solve(
         limits = Limits(tol, stage.solver.max_steps if max_steps is None else max_steps, until or len(lams), budget)
         brief = stage.solver.curved and (len(lams) + 30 < 3 * fuel or stage.spectrum is not None)
         if traced or brief:
-            trail, _, done, _ = _extend(sample, setup, stage, lams, start, trail, limits)
+            extend = _extend if stage.capacity is None or len(sample.y) > FEW_ROWS else _extend_on_few_rows
+            trail, _, done, _ = extend(sample, setup, stage, lams, start, trail, limits)
         else:
             begun, held, laid = _begin(sample, setup, stage, lams, start, trail)
             trail = begun if trail is None else trail
@@ -143,12 +144,11 @@ def _resume(
     limits: Limits,
     laid: Risk | None,
 ) -> tuple[Any, ...]:
-    """`_extend` after a pause, writing over the trail's `points` and the `held` state, which can be as large as X."""
-    return _extend(sample, setup, stage, lams, None, rest._replace(points=points), limits, held, laid)
+    """`_extended` after a pause, writing over the trail's `points` and the `held` state, which can be as large as X."""
+    return _extended(sample, setup, stage, lams, None, rest._replace(points=points), limits, held, laid)
 
 
-@compiled
-def _extend(
+def _extended(
     sample: Sample,
     setup: Setup,
     stage: Stage,
@@ -175,3 +175,6 @@ def _extend(
         trail, state = walk(problem, stage.solver, lams, trail, limits, state)
     done = (trail.reached == limits.until) | limits.over_budget(problem, trail)
     return (trail, None, done, None) if held is None else (trail, (state,), done, ~(done | stuck | trail.stalled))
+
+
+_extend, _extend_on_few_rows = compiled(_extended), compiled(_extended, hoists=False)
