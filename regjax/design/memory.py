@@ -9,13 +9,14 @@ import numpy as np
 from regjax import precision
 
 ALWAYS_FITS = 2**28
+ALIGNMENT = 64
 
 
 def aligned(shape: tuple[int, ...], dtype: Any, make: Callable[..., np.ndarray] = np.empty) -> np.ndarray:
-    """An array that starts on a multiple of 64 bytes. JAX would copy any other."""
+    """An array that starts on a multiple of `ALIGNMENT` bytes. JAX would copy any other."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = make(size + 64, np.uint8)
-    skip = -memory.ctypes.data % 64
+    memory = make(size + ALIGNMENT, np.uint8)
+    skip = -memory.ctypes.data % ALIGNMENT
     return memory[skip : skip + size].view(dtype).reshape(shape)
 
 

@@ -13,6 +13,7 @@ from regjax.design import Dense, Design, Sparse
 from regjax.design.memory import Scratch, aligned, require_memory
 from regjax.design.sharded import dense_design
 from regjax.design.streamed import Streamed
+from regjax.design.summed import summed
 from regjax.design.threads import on_threads
 from regjax.design.tiles import Tiles
 from regjax.fitting.columns import Columns
@@ -67,7 +68,7 @@ def read_sample(
         level = _median_of_three(y[rows]) if intercept else 0.0
     if gram and y.ndim == 1 and sums_on_host(X) and not is_traced(y, weights):
         tiles = Tiles(np.asarray(X), _typical_row(X, rows))
-        products = tiles.cross_products(y - level, weights)[0]
+        products = summed(tiles, y - level, weights)
         if np.diag(products).max() <= np.finfo(working_dtype()).max:  # otherwise the checks of the shift say why
             return Sample(Streamed.of(tiles), tiles.origin, y - level, level, weights, offset, products)
     design, origin = _shift(X, rows, weights, columns, reused=not loss.quadratic or n < X.shape[1], passed=gram)
