@@ -86,9 +86,8 @@ class Posterior(eqx.Module):
         if kind == "observation" and not self.fit.loss.quadratic:
             raise ValueError('kind="observation" needs the squared loss. For others, simulate from `sample`')
         eta = self.fit.predict(X, offset, "link")
-        variance = self._unit**2 * _row_variances(
-            self._inverse, self._units, read_rows(X, self.fit.schema.columns).columns().T
-        )
+        rows = read_rows(self.fit.schema.columns.read(X), self.fit.schema.columns).columns().T
+        variance = self._unit**2 * _row_variances(self._inverse, self._units, rows)
         if kind == "observation":
             variance += self.noise**2 / jnp.asarray(1.0 if weights is None else read_weights(weights, len(eta)))
         ends = self._around(eta, jnp.sqrt(variance), level)

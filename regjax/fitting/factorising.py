@@ -18,8 +18,12 @@ from regjax.objective.regulariser import Elastic, Smooth
 from regjax.objective.risk import GramRisk, RowRisk
 from regjax.objective.spectrum import Spectrum, factorise, factorise_smooth
 from regjax.penalties import Tikhonov
-from regjax.precision import compiled
+from regjax.precision import compiled, untransformed
 from regjax.solvers.newton import Newton
+from regjax.solvers.orthant import Orthant
+
+MANY_COLUMNS = 128
+MANY_ROWS = 1024
 
 
 def diagonalises(task: Task, lams: Any) -> bool:
@@ -33,6 +37,21 @@ def diagonalises(task: Task, lams: Any) -> bool:
     return (quadratic or unpenalised) and fits and formed and usual and not model.bounded
 
 
+def spectrum_dominates(task: Task, lams: Any) -> bool:
+    """Whether a whole spectrum would be most of the time of a ridge fit at one strength above 0."""
+    n, p = task.sample.X.shape
+    large = p >= MANY_COLUMNS if n > p else n >= MANY_ROWS
+    return large and task.model.ridge and untransformed() and lams[0] > 0
+
+
+def first_order(task: Task) -> Task | None:
+    """A GLM's task with a solver that needs no spectrum, and gives up once it has cost about as much as one."""
+    if task.model.loss.quadratic or task.solver is not None or task.max_steps is not None:
+        return None
+    patience, tol = min(task.sample.X.shape) // 4 + 20, 0.1 * task.tol
+    return dataclasses.replace(task, solver=Orthant(tol, patience, patience), tol=tol)
+
+
 def has_spectrum(X: Design) -> bool:
     """Whether X can be factorised: as a dense array, or through a Gram matrix."""
     return X.factorised or is_whole(X.shape[0], X.shape[1] + 1, 1)
@@ -44,7 +63,7 @@ def _by_columns(X: Design) -> bool:
 
 
 @functools.partial(compiled, static_argnames="precise")
-def spectrum_of(sample: Sample, model: Model, setup: Setup, precise: bool) -> Spectrum:
+def spectrum_of(sample: Sample, model: Model, setup: Setup, precise: bool, only: Any = None) -> Spectrum:
     """A smooth penalty's spectrum or, for any other, that of a ridge which does not depend on the columns' units."""
     problem = jax.lax.stop_gradient(setup.problem(sample))
     penalty, risk = problem.regulariser, problem.risk
@@ -54,4 +73,4 @@ def spectrum_of(sample: Sample, model: Model, setup: Setup, precise: bool) -> Sp
     if isinstance(penalty, Smooth) and len(problem.start) <= MAX_CAPACITY + 1:
         return factorise_smooth(problem)
     metric = penalty.l2 if model.ridge and isinstance(penalty, Elastic) else penalty.penalised * problem.gauge.size**2
-    return factorise(problem, metric.reshape(len(metric), -1)[:, 0], model.free, precise)
+    return factorise(problem, metric.reshape(len(metric), -1)[:, 0], model.free, precise, only)

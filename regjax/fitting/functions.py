@@ -37,7 +37,7 @@ def fit(X: Any, y: Any, lam: ScalarLike, **model: Unpack[Keywords]) -> Fit:
     task = read_task(X, y, model, once=not has_zero(lams))
     if (estimates := at_once(task, lams, single=True)) is not None:
         return Fit._of(estimates, task.model.loss, task.schema)
-    solved = run(task, lams)
+    solved = run(task, lams, single=True)
     result = Fit._of(estimates_of(task, solved, single=True), task.model.loss, task.schema)
     return result.holding(Freedom.of(task, solved, single=True))
 

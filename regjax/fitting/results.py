@@ -1,7 +1,6 @@
 """What a fit and a path return."""
 
 import contextlib
-import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
@@ -12,18 +11,16 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, ScalarLike
 
 from regjax.arguments import frozen, is_traced
-from regjax.design import Design
 from regjax.fitting.criteria import Criterion, criterion, least
 from regjax.fitting.freedom import Freedom
 from regjax.fitting.hosts import to_host
 from regjax.fitting.model import Schema
 from regjax.fitting.placement import at_any_scale
-from regjax.fitting.sample import read_rows
+from regjax.fitting.predictor import linear_predictor
 from regjax.fitting.scores import Scorer, read_score
 from regjax.fitting.summary import fit_frame, fit_summary, path_frame
-from regjax.fitting.target import read_offset, read_target, read_weights
+from regjax.fitting.target import read_target, read_weights
 from regjax.losses import Loss
-from regjax.precision import compiled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -172,9 +169,7 @@ class _Result(eqx.Module):
             raise ValueError(f'kind="class" needs a loss that classifies, and {type(self.loss).__name__} does not')
         if offset is None and self.schema.has_offset:
             raise ValueError("offset is missing: this model was fitted with one. Pass offset=0 to predict without it")
-        X = read_rows(X, self.schema.columns)
-        offset = read_offset(offset, (X.shape[0], *self._outputs))
-        eta = _linear_predictor(X, self.coef, self.intercept, offset, self.objective.ndim)
+        eta = linear_predictor(X, self.schema.columns, self.coef, self.intercept, offset, self.objective.ndim)
         if kind == "class":
             codes = eta.argmax(axis=-1) if self._outputs else (eta > 0).astype(int)
             labels = np.asarray(self.classes)
@@ -269,11 +264,3 @@ class Path(_Result):
 @jax.jit
 def _take(estimates: Estimates, index: ArrayLike) -> Estimates:
     return jax.tree.map(lambda leaf: jnp.take(leaf, index, axis=estimates.lam.ndim - 1), estimates)
-
-
-@functools.partial(compiled, static_argnames="lead")
-def _linear_predictor(X: Design, coef: Array, intercept: Array, offset: Array | None, lead: int) -> Array:
-    times = X.times
-    for _ in range(lead):
-        times = jax.vmap(times)
-    return times(coef) + jnp.expand_dims(intercept, lead) + (0 if offset is None else offset)

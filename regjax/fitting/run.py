@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from regjax.arguments import as_floats, frozen, is_traced, require_finite
 from regjax.design.memory import require_memory
-from regjax.fitting.factorising import diagonalises, has_spectrum, spectrum_of
+from regjax.fitting.factorising import diagonalises, first_order, has_spectrum, spectrum_dominates, spectrum_of
 from regjax.fitting.grid import LENGTH, default_grid, null_model
 from regjax.fitting.model import Task
 from regjax.fitting.packing import Packed, spread
@@ -52,17 +52,23 @@ def run(
     products: Float[Array, "2+p 2+p"] | None = None,
     budget: int | None = None,
     packs: bool = False,
+    single: bool = False,
 ) -> Solved:
     """Solves at `lams`, or on the default grid, stopping after the first strength that keeps over `budget` columns.
 
     `products` are the sample's cross products, if they are at hand. With `packs` the result is `packed`.
+    With `single` it need serve only the estimates at its one strength.
     """
     _require_room(task, lams)
     setup = set_up(task.sample, task.model, uses_gram(task, lams), products)
     spectrum = order = None
-    if diagonalises(task, lams):
-        spectrum = spectrum_of(*frozen((task.sample, task.model, setup)), has_zero(lams))
     start = _start(task, setup, LENGTH if lams is None else len(lams))
+    if diagonalises(task, lams):
+        alone = single and spectrum_dominates(task, lams)
+        if alone and (quick := first_order(task)) and np.all((trail := solve(quick, setup, lams, None, start)).optimal):
+            return Solved(setup, lams, trail, None, None)
+        only = lams[0] if alone and task.model.loss.quadratic else None
+        spectrum = spectrum_of(*frozen((task.sample, task.model, setup)), has_zero(lams), only)
     if lams is None:
         lams = default_grid(task, setup, spectrum, start if task.init is None else None)
     elif is_traced(lams):

@@ -66,7 +66,7 @@ def read_sample(
     if loss.quadratic:
         y, offset = y if offset is None else y - offset, None
         level = _median_of_three(y[rows]) if intercept else 0.0
-    if gram and y.ndim == 1 and sums_on_host(X) and not is_traced(y, weights):
+    if gram and y.ndim == 1 and stays_on_host(X) and not is_traced(y, weights):
         tiles = Tiles(np.asarray(X), _typical_row(X, rows))
         products = summed(tiles, y - level, weights)
         if np.diag(products).max() <= np.finfo(working_dtype()).max:  # otherwise the checks of the shift say why
@@ -75,8 +75,8 @@ def read_sample(
     return Sample(design, origin, y - level, level, weights, offset)
 
 
-def sums_on_host(X: Any) -> bool:
-    """Whether NumPy should make X's cross products. It uses their symmetry, and needs no copy of X."""
+def stays_on_host(X: Any) -> bool:
+    """Whether X should be multiplied where it lies, which saves a copy that can take longer than the product."""
     return isinstance(X, np.ndarray) and X.size > SMALL_ENTRIES and not precision.accelerated()
 
 
@@ -151,8 +151,7 @@ def _subtract(X: np.ndarray, origin: np.ndarray, out: np.ndarray) -> Any:
 
 
 def read_rows(X: Any, columns: Columns) -> Design:
-    """New rows for a model that was fitted on these columns, checked."""
-    X = columns.read(X)
+    """The matrix of new rows that `columns` has read, checked."""
     X = np.asarray(X) if isinstance(X, Scratch) else X
     if hasattr(X, "shifted"):
         return X.shifted(None)[0]

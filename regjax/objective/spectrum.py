@@ -4,6 +4,7 @@ from typing import cast
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
@@ -69,15 +70,18 @@ class RowSpectrum(Spectrum):
         return self.images
 
 
-def factorise(problem: Problem, metric: Float[Array, "1+p"], free: int, precise: bool) -> Spectrum:
+def factorise(
+    problem: Problem, metric: Float[Array, "1+p"], free: int, precise: bool, only: Scalar | None = None
+) -> Spectrum:
     """The spectrum for the ridge ½Σ metric·x², which leaves at most `free` columns unpenalised.
 
-    `precise` takes the singular values of the rows. That is slower than the eigenvalues of their smaller Gram matrix,
-    but keeps twice the digits, which matters at lam = 0.
+    `precise` takes the singular values of ill-conditioned rows. That is slower than the eigenvalues of their smaller
+    Gram matrix, but keeps twice the digits, which matters at lam = 0. A spectrum that is `only` for one strength may be
+    no more than a basis in which the squared loss's closed form and degrees of freedom hold there.
     """
     risk = problem.risk
     moves = (problem.regulariser.lower < problem.regulariser.upper).reshape(len(metric), -1).any(axis=1)
-    root = jnp.where(moves & (metric > 0), jax.lax.rsqrt(jnp.where(metric > 0, metric, 1)), 0)
+    root = jnp.where(moves & (metric > 0), lax.rsqrt(jnp.where(metric > 0, metric, 1)), 0)
     index = jnp.argsort(~(moves & (metric == 0)), stable=True)[:free]
     chosen = jnp.where(moves & (metric == 0), 1 / problem.gauge.size.reshape(len(metric), -1)[:, 0], 0)[index]
 
@@ -97,10 +101,15 @@ def factorise(problem: Problem, metric: Float[Array, "1+p"], free: int, precise:
         return jnp.concatenate([own_values, values]), jnp.arange(len(index) + len(values)) >= len(index)
 
     if isinstance(risk, GramRisk):
-        values, vectors = _positive_eigh((risk.gram - cross.T @ regression) * root * root[:, None])
+        values, vectors = _axes((risk.gram - cross.T @ regression) * root * root[:, None], only)
     elif precise or len(root) <= len(weights):
         residuals = risk.design.columns() - regression.T @ unpenalised
-        values, vectors = _principal_axes(residuals * jnp.sqrt(weights) * root[:, None], precise)
+        columns = residuals * jnp.sqrt(weights) * root[:, None]
+        if precise:
+            rank = jnp.minimum(jnp.sum(root > 0), jnp.sum(weights > 0) - jnp.sum(own_values > 0))
+            values, vectors = _precise_axes(columns, rank)
+        else:
+            values, vectors = _axes(columns @ columns.T, only)
     else:
 
         def residuals_from(start: Array, size: int) -> Float[Array, "n size"]:
@@ -109,7 +118,7 @@ def factorise(problem: Problem, metric: Float[Array, "1+p"], free: int, precise:
 
         kernel, scale = gram_in_chunks(residuals_from, len(weights), root**2), jnp.sqrt(weights)
         values, vectors = _positive_eigh(kernel * scale * scale[:, None])
-        vectors *= scale[:, None] * jax.lax.rsqrt(jnp.where(values > 0, values, 1))
+        vectors *= scale[:, None] * lax.rsqrt(jnp.where(values > 0, values, 1))
         vectors -= (unpenalised * weights).T @ (inverse @ (unpenalised @ vectors))  # which only rounding left
         images = jnp.concatenate([own.T @ unpenalised, vectors.T @ kernel])
         free_parts = index, own * chosen[:, None], regression * chosen[:, None]
@@ -144,7 +153,7 @@ def factorise_smooth(problem: Problem) -> Spectrum:
             solve_triangular(factor, solve_triangular(factor, gram, lower=True).T, lower=True)
         )
     else:
-        values, vectors = _principal_axes(solve_triangular(factor, columns, lower=True), False)
+        values, vectors = _principal_axes(solve_triangular(factor, columns, lower=True))
     basis = solve_triangular(factor, vectors, lower=True, trans="T") * moves[:, None]
 
     def above_rounding(values: Float[Array, "r"], matrix: Float[Array, "k k"]) -> Bool[Array, "r"]:
@@ -153,7 +162,7 @@ def factorise_smooth(problem: Problem) -> Spectrum:
     rates, spans = jnp.sum(basis * (ridge @ basis), axis=0), above_rounding(values, gram)
     charged = spans & above_rounding(rates, ridge) & (balance * rates > epsilon() ** 0.85)
     rates = jnp.where(charged, rates, 1)
-    return Spectrum(basis * spans * jax.lax.rsqrt(rates), values * spans / rates, charged)
+    return Spectrum(basis * spans * lax.rsqrt(rates), values * spans / rates, charged)
 
 
 def _weighted_columns(problem: Problem) -> Float[Array, "1+p n"]:
@@ -168,13 +177,36 @@ def _positive_eigh(matrix: Float[Array, "k k"]) -> tuple[Float[Array, "k"], Floa
     return jnp.where(real, values, 0), jnp.where(real, vectors, 0)
 
 
-def _principal_axes(columns: Float[Array, "k n"], precise: bool) -> tuple[Float[Array, "r"], Float[Array, "k r"]]:
-    """The eigenvalues and eigenvectors of columns·columnsᵀ."""
-    if precise:
+def _axes(matrix: Float[Array, "k k"], only: Scalar | None) -> tuple[Float[Array, "k"], Float[Array, "k k"]]:
+    """Unit vectors and their curvatures that diagonalise the matrix or, far sooner, just matrix + only·I."""
+    if only is None:
+        return _positive_eigh(matrix)
+
+    def from_cholesky() -> tuple[Array, Array]:
+        eye = jnp.eye(len(matrix), dtype=matrix.dtype)
+        inverse = solve_triangular(jnp.linalg.cholesky(matrix + only * eye), eye, lower=True)
+        squares = jnp.sum(inverse**2, axis=1)
+        return jnp.maximum(1 / squares - only, epsilon() * only), inverse.T * lax.rsqrt(squares)
+
+    return lax.cond(only > epsilon() ** 0.5 * jnp.trace(matrix), from_cholesky, lambda: _positive_eigh(matrix))
+
+
+def _precise_axes(columns: Float[Array, "k n"], rank: Int[Array, ""]) -> tuple[Float[Array, "r"], Float[Array, "k r"]]:
+    """`_principal_axes` where that leaves no doubt of the largest possible `rank`, and otherwise singular vectors."""
+    values, vectors = _principal_axes(columns)
+    clear = values > epsilon() ** 0.35 * values[-1]
+
+    def from_svd() -> tuple[Array, Array]:
         vectors, singular, _ = jnp.linalg.svd(columns, full_matrices=False)
         real = singular > 8 * epsilon() * max(columns.shape) ** 0.5 * singular[0]
         return jnp.where(real, singular**2, 0), jnp.where(real, vectors, 0)
+
+    return lax.cond(jnp.sum(clear) == rank, lambda: (values * clear, vectors * clear), from_svd)
+
+
+def _principal_axes(columns: Float[Array, "k n"]) -> tuple[Float[Array, "r"], Float[Array, "k r"]]:
+    """The eigenvalues and eigenvectors of columns·columnsᵀ."""
     if len(columns) <= columns.shape[1]:
         return _positive_eigh(columns @ columns.T)
     values, vectors = _positive_eigh(columns.T @ columns)
-    return values, columns @ (vectors * jax.lax.rsqrt(jnp.where(values > 0, values, 1)))
+    return values, columns @ (vectors * lax.rsqrt(jnp.where(values > 0, values, 1)))

@@ -18,7 +18,7 @@ from regjax.fitting.model import Model, Task
 from regjax.fitting.report import differentiable
 from regjax.fitting.route import has_zero
 from regjax.fitting.run import Solved, certified, run
-from regjax.fitting.sample import Sample, sums_on_host
+from regjax.fitting.sample import Sample, stays_on_host
 from regjax.fitting.scores import Score, added_deviance
 from regjax.objective.units import Units
 from regjax.precision import accelerated, compiled, epsilon
@@ -72,7 +72,7 @@ def fold_products(sample: Sample, held: Int[np.ndarray, "K m"]) -> tuple[Array, 
         isinstance(X, Dense)
         and not is_traced(sample)
         and not accelerated()
-        and sums_on_host(matrix := np.asarray(X.values))
+        and stays_on_host(matrix := np.asarray(X.values))
     ):
         y, weights = jax.device_get((sample.y, sample.weights))
         return _with_training(Tiles(matrix, np.zeros(X.shape[1])).cross_products(y, weights, held))

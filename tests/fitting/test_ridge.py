@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.linear_model import PoissonRegressor
 
 import regjax as rj
 from regjax.fitting import run
@@ -56,3 +57,35 @@ def test_an_unpenalised_column_counts_as_a_whole_parameter():
     fit = rj.fit(X, y, 1.0, penalty=rj.penalties.Ridge(factors=[0, 1, 2, 3]))
     assert fit.df == pytest.approx(np.trace(hat))
     np.testing.assert_allclose(fit.predict(X), y.mean() + hat @ y)
+
+
+@pytest.mark.parametrize("lam", [1e-10, 0.3, 1e19])
+def test_one_large_fit_matches_the_closed_form_with_a_copy_and_a_constant_among_the_columns(lam):
+    X, y = sample("squared", 300, 140)
+    X[:, -1], X[:, -2] = X[:, 0], 3
+    U, d, V = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    shrunk = np.where(d > 1e-9, d / (d**2 + 300 * lam), 0)
+    fit, expected = rj.fit(X, y, lam, standardize=False, **RIDGE), shrunk * (U.T @ y) @ V
+    np.testing.assert_allclose(fit.coef, expected, atol=1e-10 * np.abs(expected).max())
+    assert fit.df == pytest.approx(shrunk @ d, abs=1e-9)
+
+
+@pytest.mark.parametrize(("spread", "factorisations"), [(1, 0), (1e-3, 1)])
+def test_one_large_glm_fit_factorises_only_if_gradients_are_slow(spread, factorisations, monkeypatch):
+    calls, factorise = [], run.spectrum_of
+    monkeypatch.setattr(run, "spectrum_of", lambda *arguments: calls.append(1) or factorise(*arguments))
+    random = np.random.default_rng(0)
+    X = random.normal(size=(900, 140)) * np.geomspace(1, spread, 140) @ np.linalg.qr(random.normal(size=(140, 140)))[0]
+    y, lam = random.poisson(np.exp(X[:, 0] / 2)), 0.01 * spread**2
+    fit = rj.fit(X, y, lam, loss=LOSSES["poisson"], standardize=False, **RIDGE)
+    expected = PoissonRegressor(alpha=lam, solver="newton-cholesky", tol=1e-13).fit(X, y).coef_
+    np.testing.assert_allclose(fit.coef, expected, atol=1e-6 * np.abs(expected).max())
+    assert len(calls) == factorisations
+
+
+@pytest.mark.parametrize("least", [1, 1e-2, 4e-3, 1e-3, 1e-9])
+def test_least_squares_keeps_its_digits_on_either_side_of_the_choice_of_factorisation(least):
+    random = np.random.default_rng(0)
+    U = np.linalg.qr(np.column_stack([np.ones(60), random.normal(size=(60, 4))]))[0][:, 1:]
+    X, coef = U * np.geomspace(1, least, 4) @ np.linalg.qr(random.normal(size=(4, 4)))[0], np.arange(1.0, 5)
+    np.testing.assert_allclose(rj.fit(X, X @ coef, 0, standardize=False, **RIDGE).coef, coef, atol=1e-14 / least)
