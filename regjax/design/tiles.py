@@ -37,12 +37,12 @@ class Tiles:
     def shape(self) -> tuple[int, int]:
         return len(self.matrix if self.index is None else self.index), self.matrix.shape[1]
 
-    def read(self, rows: Any, columns: Any = slice(None)) -> Float[np.ndarray, "r c"]:
+    def read(self, rows: Any, columns: Any = slice(None), out: np.ndarray | None = None) -> Float[np.ndarray, "r c"]:
         """Some rows and columns, each a slice or a list."""
         rows = rows if self.index is None else self.index[rows]
         listed = not isinstance(rows, slice) and not isinstance(columns, slice)
         tile = self.matrix[np.ix_(rows, columns) if listed else (rows, columns)]
-        return np.subtract(tile, self.origin[columns], dtype=float)
+        return np.subtract(tile, self.origin[columns], out=out, dtype=float)
 
     def __iter__(self) -> Iterator[tuple[slice, slice, Float[np.ndarray, "r c"]]]:
         """Each tile's rows, columns and values."""
@@ -112,12 +112,13 @@ class Tiles:
         kept = threading.local()
 
         def product(rows: Any) -> Float[np.ndarray, "2+p 2+p"]:
-            values = self.matrix[rows if self.index is None else self.index[rows]]
-            if len(getattr(kept, "tile", ())) < len(values) or not len(values):  # fresh memory is slow to touch
-                kept.tile = np.empty_like(values, float, shape=(len(values) + len(values) // 8, p + 2))
-            tile = kept.tile[: len(values)]
-            tile[:, 0], tile[:, -1] = 1, y[rows]
-            np.subtract(values, self.origin, out=tile[:, 1:-1], dtype=float)
+            target = y[rows]
+            if getattr(kept, "room", -1) < len(target):  # a thread keeps its tile, since fresh memory is slow to touch
+                kept.room = len(target) + len(target) // 8
+                kept.tile = np.empty_like(self.matrix, float, shape=(kept.room, p + 2))
+            tile = kept.tile[: len(target)]
+            tile[:, 0], tile[:, -1] = 1, target
+            self.read(rows, out=tile[:, 1:-1])
             if roots is not None:
                 tile *= roots[rows, None]
             return tile.T @ tile

@@ -103,7 +103,8 @@ def packed(task: Task, solved: Solved) -> Solved:
     if wide and not (has_zero(solved.lams) or is_traced(task.sample, solved)) and trail.x.is_fully_addressable:
         measured = bool(np.isfinite(np.asarray(trail.pressure)).all())
         points = Packed.of(points, max(n, min(2 * n, 1024)), measured) or points
-    return solved._replace(trail=trail._replace(points=points.take() if isinstance(points, Slots) else points))
+    points = points.take() if isinstance(points, Slots) else points
+    return solved._replace(trail=trail._replace(points=points))
 
 
 def estimates_of(task: Task, solved: Solved, single: bool = False) -> Estimates:

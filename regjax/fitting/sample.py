@@ -36,12 +36,12 @@ class Sample(Node):
     """
 
     X: Design
-    origin: Float[Array, "p"]
+    origin: Float[Any, "p"]
     y: Float[Array, "n ..."]
     level: Any
     weights: Float[Array, "n"] | None
     offset: Float[Array, "n ..."] | None
-    products: Float[Array, "2+p 2+p"] | None = None
+    products: Float[Any, "2+p 2+p"] | None = None
     """The cross products, if they are all that the fit will read. X is then a view of the caller's array."""
 
     @property

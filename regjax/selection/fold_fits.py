@@ -3,25 +3,21 @@
 import functools
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from regjax.arguments import is_traced
-from regjax.design import Dense
 from regjax.design.sharded import Sharded
 from regjax.design.streamed import Streamed
-from regjax.design.tiles import Tiles
 from regjax.fitting.model import Model, Task
 from regjax.fitting.report import differentiable
 from regjax.fitting.route import has_zero
 from regjax.fitting.run import Solved, certified, run
-from regjax.fitting.sample import Sample, stays_on_host
+from regjax.fitting.sample import Sample
 from regjax.fitting.scores import Score, added_deviance
 from regjax.objective.units import Units
-from regjax.precision import accelerated, compiled, epsilon
+from regjax.precision import compiled, epsilon
 from regjax.selection.refits import held_out, reweighted, training_weights
 
 SCORE_ROUNDING = 1e-10
@@ -67,28 +63,16 @@ def fit_fold(plan: Plan, task: Task, lams: Any, fold: Fold) -> Outcome:
 
 def fold_products(sample: Sample, held: Int[np.ndarray, "K m"]) -> tuple[Array, Array]:
     """From one pass over X: each fold's training rows' cross products and its own, then those of all rows and none."""
-    X = sample.X
-    if (
-        isinstance(X, Dense)
-        and not is_traced(sample)
-        and not accelerated()
-        and stays_on_host(matrix := np.asarray(X.values))
-    ):
-        y, weights = jax.device_get((sample.y, sample.weights))
-        return _with_training(Tiles(matrix, np.zeros(X.shape[1])).cross_products(y, weights, held))
-    return _fold_products(sample, X.local_rows(held) if isinstance(X, Sharded) else held)
+    return _fold_products(sample, sample.X.local_rows(held) if isinstance(sample.X, Sharded) else held)
 
 
 @compiled
 def _fold_products(sample: Sample, rows: Array) -> tuple[Array, Array]:
     X, y, weights = sample.X, sample.y, sample.row_weights
     if isinstance(X, Sharded | Streamed):
-        return _with_training(X.products_of(y, weights, rows))
-    return _with_training(lax.map(lambda some: X.cross_products(y, weights, some), rows))
-
-
-@compiled
-def _with_training(parts: Float[Array, "K 2+p 2+p"]) -> tuple[Array, Array]:
+        parts = X.products_of(y, weights, rows)
+    else:
+        parts = lax.map(lambda some: X.cross_products(y, weights, some), rows)
     # Adding up the other folds is safer than subtracting from the total, which a held-out outlier would swamp.
     training = jnp.tensordot(1 - jnp.eye(len(parts) + 1, len(parts)), parts, 1)
     return training, jnp.pad(parts, ((0, 1), (0, 0), (0, 0)))

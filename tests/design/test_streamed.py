@@ -20,6 +20,7 @@ LAMS = np.array([0.3, 0.1, 0.03])
 @pytest.fixture
 def in_file(tmp_path, monkeypatch):
     monkeypatch.setattr(mapped, "LOADED_ENTRIES", 0)
+    monkeypatch.setattr("regjax.fitting.sample.SMALL_ENTRIES", 0)
     monkeypatch.setattr(tiles, "TILE_ENTRIES", 100)
 
     def save(X):
@@ -32,7 +33,7 @@ def in_file(tmp_path, monkeypatch):
 @pytest.fixture
 def entries_read(monkeypatch):
     sizes, read = [], Tiles.read
-    monkeypatch.setattr(Tiles, "read", lambda *arguments: sizes.append((tile := read(*arguments)).size) or tile)
+    monkeypatch.setattr(Tiles, "read", lambda *given, **out: sizes.append((tile := read(*given, **out)).size) or tile)
     return sizes
 
 
@@ -66,12 +67,12 @@ def test_products_by_tiles_are_those_of_the_whole_matrix(in_file, order, shape, 
 
 
 @pytest.mark.parametrize(("dtype", "order"), [("f8", "C"), ("f4", "F"), ("i2", "C"), (">f8", "F"), ("?", "C")])
-def test_a_file_of_any_type_is_fitted_in_two_passes(in_file, entries_read, dtype, order):
+def test_a_file_of_any_type_is_fitted_in_one_pass(in_file, entries_read, dtype, order):
     X, y = sample()
     X = np.asarray(X > 0 if dtype == "?" else X, dtype, order)
     model, file = options(X, 0, ["weights", "offset"]), in_file(X)
     path = rj.path(file, y, LAMS, **model)
-    assert sum(entries_read) == 2 * X.size and max(entries_read) <= tiles.TILE_ENTRIES
+    assert sum(entries_read) == X.size and max(entries_read) <= tiles.TILE_ENTRIES
     for fit in path:
         assert Reference(X, y, **model).violation(fit.coef, fit.intercept, fit.lam) < 1e-10
     expected = np.asarray(path.coef) @ X.T + np.asarray(path.intercept)[:, None]
