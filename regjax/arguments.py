@@ -5,10 +5,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from regjax.precision import untransformed
+
 
 def is_traced(*trees: Any) -> bool:
     """Whether any leaf is being transformed by `jit`, `vmap` or `grad`."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+    return not untransformed() and any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
 def frozen(tree: Any) -> Any:

@@ -16,7 +16,7 @@ from regjax.fitting.setup import Setup
 from regjax.fitting.sizes import MAX_WHOLE, is_whole
 from regjax.objective.regulariser import Elastic, Smooth
 from regjax.objective.risk import GramRisk, RowRisk
-from regjax.objective.spectrum import Spectrum, factorise, factorise_smooth
+from regjax.objective.spectrum import Spectrum, clearly, factorise, factorise_smooth
 from regjax.penalties import Tikhonov
 from regjax.precision import compiled, untransformed
 from regjax.solvers.newton import Newton
@@ -24,6 +24,7 @@ from regjax.solvers.orthant import Orthant
 
 MANY_COLUMNS = 128
 MANY_ROWS = 1024
+MANY_ENTRIES = 2**20
 
 
 def diagonalises(task: Task, lams: Any) -> bool:
@@ -74,3 +75,14 @@ def spectrum_of(sample: Sample, model: Model, setup: Setup, precise: bool, only:
         return factorise_smooth(problem)
     metric = penalty.l2 if model.ridge and isinstance(penalty, Elastic) else penalty.penalised * problem.gauge.size**2
     return factorise(problem, metric.reshape(len(metric), -1)[:, 0], model.free, precise, only)
+
+
+def precise_spectrum(sample: Sample, model: Model, setup: Setup) -> Spectrum:
+    """The spectrum for a strength of 0. A large wide X is spared its copies where its rows are clearly independent."""
+    n, p = sample.X.shape
+    if n < p and n * p > MANY_ENTRIES and untransformed():
+        spectrum = spectrum_of(sample, model, setup, False)
+        values, charged, weights = jax.device_get((spectrum.values, spectrum.charged, sample.row_weights))
+        if np.sum(values > charged * clearly() * np.max(values * charged)) == np.count_nonzero(weights):
+            return spectrum
+    return spectrum_of(sample, model, setup, True)

@@ -38,8 +38,8 @@ def fit(X: Any, y: Any, lam: ScalarLike, **model: Unpack[Keywords]) -> Fit:
     if (estimates := at_once(task, lams, single=True)) is not None:
         return Fit._of(estimates, task.model.loss, task.schema)
     solved = run(task, lams, single=True)
-    result = Fit._of(estimates_of(task, solved, single=True), task.model.loss, task.schema)
-    return result.holding(Freedom.of(task, solved, single=True))
+    estimates = estimates_of(task, solved, single=True)
+    return Fit._of(estimates, task.model.loss, task.schema, Freedom.of(task, solved, single=True))
 
 
 @at_any_scale
@@ -58,7 +58,7 @@ def path(X: Any, y: Any, lams: ArrayLike | None = None, **model: Unpack[Keywords
 
 
 def path_of(task: Task, solved: Solved) -> Path:
-    return Path._of(estimates_of(task, solved), task.model.loss, task.schema).holding(Freedom.of(task, solved))
+    return Path._of(estimates_of(task, solved), task.model.loss, task.schema, Freedom.of(task, solved))
 
 
 @at_any_scale

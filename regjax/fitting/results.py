@@ -80,11 +80,11 @@ class _Result(eqx.Module):
     gcv = _criterion("gcv", "Generalised cross-validation: an estimate of the mean deviance on new rows.")
 
     @classmethod
-    def _of(cls, estimates: Estimates, loss: Loss, schema: Schema) -> Self:
+    def _of(cls, estimates: Estimates, loss: Loss, schema: Schema, freedom: Freedom | None = None) -> Self:
         """The constructor without equinox's checks, which take as long as a small fit's solver."""
         result = object.__new__(cls)
         vars(result).update(estimates=estimates, loss=loss, schema=schema)
-        return result
+        return cls.holding(result, freedom)
 
     def holding(self, freedom: Freedom | None) -> Self:
         """This result, able to compute `df` on first use.

@@ -10,7 +10,14 @@ from jaxtyping import Array, Float, Int
 
 from regjax.arguments import as_floats, frozen, is_traced, require_finite
 from regjax.design.memory import require_memory
-from regjax.fitting.factorising import diagonalises, first_order, has_spectrum, spectrum_dominates, spectrum_of
+from regjax.fitting.factorising import (
+    diagonalises,
+    first_order,
+    has_spectrum,
+    precise_spectrum,
+    spectrum_dominates,
+    spectrum_of,
+)
 from regjax.fitting.grid import LENGTH, default_grid, null_model
 from regjax.fitting.model import Task
 from regjax.fitting.packing import Packed, spread
@@ -67,8 +74,8 @@ def run(
         alone = single and spectrum_dominates(task, lams)
         if alone and (quick := first_order(task)) and np.all((trail := solve(quick, setup, lams, None, start)).optimal):
             return Solved(setup, lams, trail, None, None)
-        only = lams[0] if alone and task.model.loss.quadratic else None
-        spectrum = spectrum_of(*frozen((task.sample, task.model, setup)), has_zero(lams), only)
+        parts, only = frozen((task.sample, task.model, setup)), lams[0] if alone and task.model.loss.quadratic else None
+        spectrum = precise_spectrum(*parts) if has_zero(lams) else spectrum_of(*parts, False, only)
     if lams is None:
         lams = default_grid(task, setup, spectrum, start if task.init is None else None)
     elif is_traced(lams):
@@ -116,7 +123,7 @@ def estimates_of(task: Task, solved: Solved, single: bool = False) -> Estimates:
         warn_unconverged(frozen(estimates.lam), estimates.converged, separated)
     if has_zero(lams) and not is_traced(setup, trail) and not (task.model.ridge and spectrum is not None):
         if spectrum is None and has_spectrum(task.sample.X):
-            spectrum = spectrum_of(task.sample, task.model, setup, True)
+            spectrum = precise_spectrum(task.sample, task.model, setup)
         warn_not_unique(spectrum, setup, task.sample.row_weights)
     return estimates
 

@@ -66,7 +66,8 @@ def read_sample(
     if loss.quadratic:
         y, offset = y if offset is None else y - offset, None
         level = _median_of_three(y[rows]) if intercept else 0.0
-    if gram and y.ndim == 1 and stays_on_host(X) and not is_traced(y, weights):
+    gram &= y.ndim == 1
+    if gram and stays_on_host(X) and not is_traced(y, weights):
         tiles = Tiles(np.asarray(X), _typical_row(X, rows))
         products = summed(tiles, y - level, weights)
         if np.diag(products).max() <= np.finfo(working_dtype()).max:  # otherwise the checks of the shift say why

@@ -191,10 +191,15 @@ def _axes(matrix: Float[Array, "k k"], only: Scalar | None) -> tuple[Float[Array
     return lax.cond(only > epsilon() ** 0.5 * jnp.trace(matrix), from_cholesky, lambda: _positive_eigh(matrix))
 
 
+def clearly() -> float:
+    """The share of a Gram matrix's largest eigenvalue down to which the others keep digits enough for lam = 0."""
+    return epsilon() ** 0.35
+
+
 def _precise_axes(columns: Float[Array, "k n"], rank: Int[Array, ""]) -> tuple[Float[Array, "r"], Float[Array, "k r"]]:
     """`_principal_axes` where that leaves no doubt of the largest possible `rank`, and otherwise singular vectors."""
     values, vectors = _principal_axes(columns)
-    clear = values > epsilon() ** 0.35 * values[-1]
+    clear = values > clearly() * values[-1]
 
     def from_svd() -> tuple[Array, Array]:
         vectors, singular, _ = jnp.linalg.svd(columns, full_matrices=False)

@@ -70,7 +70,7 @@ class Exact(Solver):
 def _follow(
     problem: Problem, lams: Float[Array, "B"], x: Point, state: ExactState, share: Array
 ) -> tuple[Tableau, Points]:
-    """The model's minimisers. A variable comes on where its violation passes this `share` of its rate."""
+    """The model's minimisers, with the last repeated. A variable comes on past this `share` of its rate."""
     penalty, tableau, floor, count = problem.regulariser, state.tableau, 0.5 * problem.gauge.floor(x), len(lams)
     assert isinstance(penalty, Elastic)
 
@@ -87,6 +87,7 @@ def _follow(
     search = Search.begin(tableau, penalty, lams[0], x, state.gradient)
     if count > 1:
         search = search._replace(heading=tableau.times(jnp.where(tableau.on, penalty.l1 * search.sign, 0)))
+    length = jnp.minimum(state.length, count)
     start = (search, search.pivots, jnp.zeros((count, len(x)), x.dtype))
-    tableau, (_, _, points) = tableau.repeat(onward, lambda carry: carry[1] < count, start)
-    return tableau, penalty.clip(points)
+    tableau, (_, _, points) = tableau.repeat(onward, lambda carry: carry[1] < length, start)
+    return tableau, penalty.clip(points[jnp.minimum(jnp.arange(count), length - 1)])

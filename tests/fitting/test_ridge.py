@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import PoissonRegressor
 
 import regjax as rj
-from regjax.fitting import run
+from regjax.fitting import factorising, run
 from tests.oracles import LOSSES, sample
 
 RIDGE = {"penalty": rj.penalties.Ridge()}
@@ -27,9 +27,13 @@ def test_ridge_has_no_largest_strength():
     assert rj.lam_max(*sample(), **RIDGE) == np.inf
 
 
-@pytest.mark.parametrize("standardize", [True, False])
-def test_ridge_at_zero_has_the_least_norm_in_the_units_it_penalises(standardize):
+@pytest.mark.parametrize(
+    ("standardize", "large", "repeats"), [(True, 0, 0), (False, 0, 0), (True, 1, 0), (False, 1, 1)]
+)
+def test_ridge_at_zero_has_the_least_norm_in_the_units_it_penalises(standardize, large, repeats, monkeypatch):
+    monkeypatch.setattr(factorising, "MANY_ENTRIES", 0 if large else np.inf)
     X, y = sample("squared", 30, 220)
+    X[:repeats] = X[-1]
     scale = X.std(axis=0) if standardize else 1
     expected = np.linalg.pinv((X - X.mean(axis=0)) / scale, rcond=1e-12) @ (y - y.mean()) / scale
     np.testing.assert_allclose(rj.fit(X, y, 0, standardize=standardize, **RIDGE).coef, expected, atol=1e-12)
