@@ -25,14 +25,9 @@ def summed(
 ) -> Float[np.ndarray, "2+p 2+p"]:
     """`Tiles.cross_products` over all the rows."""
     X, (n, p) = tiles.matrix, tiles.shape
+    large = p >= MANY_COLUMNS and n * p**2 >= MANY_TERMS
     readable = X.dtype in (np.float32, np.float64) and X.flags.c_contiguous and X.flags.aligned and not is_mapped(X)
-    if (
-        p < MANY_COLUMNS
-        or n * p**2 < MANY_TERMS
-        or not readable
-        or working_dtype() != np.float64
-        or not untransformed()
-    ):
+    if not (large and readable and working_dtype() == np.float64 and untransformed()):
         return tiles.cross_products(y, weights)[0]
     # JAX reads an array in place only from an aligned start, which lies within the first row.
     skip, ends = -X.ctypes.data % ALIGNMENT // X.itemsize, [0, -1]

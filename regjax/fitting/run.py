@@ -74,7 +74,8 @@ def run(
         alone = single and spectrum_dominates(task, lams)
         if alone and (quick := first_order(task)) and np.all((trail := solve(quick, setup, lams, None, start)).optimal):
             return Solved(setup, lams, trail, None, None)
-        parts, only = frozen((task.sample, task.model, setup)), lams[0] if alone and task.model.loss.quadratic else None
+        parts = frozen((task.sample, task.model, setup))
+        only = lams[0] if alone and task.model.loss.quadratic else None
         spectrum = precise_spectrum(*parts) if has_zero(lams) else spectrum_of(*parts, False, only)
     if lams is None:
         lams = default_grid(task, setup, spectrum, start if task.init is None else None)

@@ -95,7 +95,7 @@ def walk(
 ) -> tuple[Trail, Any]:
     """Extends the trail along `lams`, which descend. Returns the solver's state too.
 
-    A solver that takes strengths `abreast` turns its products into matrix products.
+    A solver that takes strengths `abreast` turns its products into matrix products, and so does `Exact` by its runs.
     """
 
     def descend(lam: Scalar, x: Point, state: Any, before: Array, spent: Array | None) -> _Descent:
@@ -146,11 +146,8 @@ def walk(
         kept = jnp.min(jnp.where(ends.optimal | (lanes >= left), left, lanes)).astype(jnp.int32)
         x = jnp.where(kept > 0, ends.x[kept - 1], trail.x)
         trail = trail.keeping(kept, ends.x, ends.optimal, ends.steps)._replace(x=x, stalled=kept < left)
-        return (
-            trail,
-            jax.tree.map(lambda leaf: leaf[kept - 1], ends.state),
-            spent + jnp.sum(ends.steps, dtype=spent.dtype),
-        )
+        state = jax.tree.map(lambda leaf: leaf[kept - 1], ends.state)
+        return trail, state, spent + jnp.sum(ends.steps, dtype=spent.dtype)
 
     def in_a_run(carry: tuple[Trail, Any, Array]) -> tuple[Trail, Any, Array]:
         """The next strengths in turn. Those before the first that fails are kept, and that one is tried again."""
