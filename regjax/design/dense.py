@@ -29,6 +29,10 @@ class Dense(Design):
     def rows(self, index: Int[Array, "m"]) -> "Dense":
         return Dense(self.values[index])
 
+    def part(self, rows: Int[Array, "m"], columns: Int[Array, "k"]) -> "Dense":
+        """The matrix of some rows and columns."""
+        return Dense(self.values[rows[:, None], columns])
+
     def moments(self, weights: Float[Array, "n"]) -> tuple[Float[Array, "p"], Float[Array, "p"]]:
         mean = matmul(weights, self.values)
         return mean, jnp.sum(weights[:, None] * (self.values - mean) ** 2, axis=0)

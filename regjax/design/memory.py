@@ -24,9 +24,10 @@ class Scratch(np.ndarray):
     """An `aligned` array that no caller has seen, and which may therefore be written over."""
 
 
-def scratch(shape: tuple[int, int]) -> Scratch:
-    require_memory(8 * math.prod(shape), f"X of shape {shape}", "Use fewer rows or columns, or a sparse matrix")
-    return aligned(shape, float).view(Scratch)
+def scratch(shape: tuple[int, int], dtype: Any = float) -> Scratch:
+    needed = np.dtype(dtype).itemsize * math.prod(shape)
+    require_memory(needed, f"X of shape {shape}", "Use fewer rows or columns, or a sparse matrix")
+    return aligned(shape, dtype).view(Scratch)
 
 
 def require_memory(needed: float, job: str, remedy: str) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from regjax.arguments import as_floats
 from regjax.design.base import SPARE_ENTRIES
@@ -33,23 +33,29 @@ _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", 
 _TEMPORAL = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
 
 
-def plain_matrix(frame: Any) -> Float[np.ndarray, "n p"] | None:
+def plain_matrix(frame: Any) -> Shaped[np.ndarray, "n p"] | None:
     """The frame's matrix, if its types alone show that it is all numbers. It is sparse if all the columns are."""
     if isinstance(frame.columns, list):  # Polars
-        plain = all(dtype.is_integer() or dtype.is_float() for dtype in set(frame.dtypes))
-        return _matrix_of(frame, lambda some: frame[:, some].to_numpy()) if plain else None
+        if not all(dtype.is_integer() or dtype.is_float() for dtype in set(frame.dtypes)):
+            return None
+        alike = len(set(frame.dtypes)) == 1 and not any(frame.null_count().row(0))
+        common = frame[:0, :1].to_numpy().dtype if alike else float
+        return _matrix_of(frame, lambda some: frame[:, some].to_numpy(), common)
     dtypes = set(frame.dtypes.values)
     if dtypes and all(dtype.kind in "biuf" and _is_zero(getattr(dtype, "fill_value", None)) for dtype in dtypes):
         return canonical(frame.sparse.to_coo())
-    plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
-    return _matrix_of(frame, lambda some: frame.iloc[:, some].to_numpy(float)) if plain else None
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return None
+    common = np.result_type(bool, *dtypes)
+    return _matrix_of(frame, lambda some: frame.iloc[:, some].to_numpy(common), common)
 
 
-def _matrix_of(frame: Any, columns: Callable[[slice], np.ndarray]) -> Float[np.ndarray, "n p"]:
+def _matrix_of(frame: Any, columns: Callable[[slice], np.ndarray], dtype: Any) -> Shaped[np.ndarray, "n p"]:
     """A large frame goes a few columns at a time into the array that the fit will use, which saves a copy."""
     if math.prod(frame.shape) <= SPARE_ENTRIES:
         return as_floats("X", columns(slice(None)), copy=False)
-    matrix, width = scratch(frame.shape), -(-frame.shape[1] // 16)
+    matrix = scratch(frame.shape, dtype if np.dtype(dtype).itemsize < 8 else float)
+    width = -(-frame.shape[1] // 16)
     for start in range(0, frame.shape[1], width):
         matrix[:, start : start + width] = columns(slice(start, start + width))
     return matrix

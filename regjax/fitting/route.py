@@ -9,7 +9,8 @@ import numpy as np
 
 from regjax import precision
 from regjax.arguments import frozen, is_traced
-from regjax.design.base import Design
+from regjax.design.base import SPARE_ENTRIES, Design
+from regjax.design.compact import Compact
 from regjax.fitting.model import Model, Task
 from regjax.fitting.sizes import is_whole, roomy
 from regjax.node import Node
@@ -71,7 +72,8 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
         yield Stage(solver or _NEWTON, spectrum=spectrum)
 
     def narrowed(solver: Solver, width: int) -> Solver:
-        pays = n * width >= NARROW_ENTRIES and not (gram or traced) and _can_narrow(task)
+        spared = isinstance(X, Compact) and n * width > SPARE_ENTRIES  # a copy would spend what that saves
+        pays = n * width >= NARROW_ENTRIES and not (gram or traced or spared) and _can_narrow(task)
         return Narrowed(solver) if pays else solver
 
     def widening(solver: Solver, first: int, most: int) -> Iterator[Stage]:

@@ -1,5 +1,7 @@
 """The data of a fit: checked once, moved near zero, and put on the device."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,7 +12,9 @@ from jaxtyping import Array, Float
 from regjax import precision
 from regjax.arguments import is_traced, require_finite
 from regjax.design import Dense, Design, Sparse
-from regjax.design.memory import Scratch, aligned, require_memory
+from regjax.design.base import SPARE_ENTRIES
+from regjax.design.compact import Compact
+from regjax.design.memory import Scratch, require_memory, scratch
 from regjax.design.sharded import dense_design
 from regjax.design.streamed import Streamed
 from regjax.design.summed import summed
@@ -81,6 +85,11 @@ def stays_on_host(X: Any) -> bool:
     return isinstance(X, np.ndarray) and X.size > SMALL_ENTRIES and not precision.accelerated()
 
 
+def _stays_narrow(X: Any) -> bool:
+    """Whether X is too large to be widened whole."""
+    return X.size > SPARE_ENTRIES and X.dtype.itemsize < working_dtype().itemsize and not precision.accelerated()
+
+
 def _typical_row(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore", over="ignore"):
         return _median_of_three(np.asarray(X[rows], float))
@@ -105,6 +114,8 @@ def _shift(X: Any, rows: Any, weights: Any, columns: Columns, reused: bool, pass
         return X.shifted(rows)
     if precision.accelerated() and isinstance(X, np.ndarray) and X.dtype == working_dtype():
         X = jax.device_put(X)  # where the shift is far quicker, and no digits are lost on the way
+    if isinstance(X, jax.Array) and not is_traced(X, rows) and len(X.devices()) == 1 and _stays_narrow(X):
+        X = np.asarray(X)
     design: Design
     if isinstance(X, jax.Array):
         shifted, origin, square = _shift_on_device(X, rows)
@@ -119,16 +130,16 @@ def _shift(X: Any, rows: Any, weights: Any, columns: Columns, reused: bool, pass
             shifted = subtract_row(X, origin)
             square = np.einsum("i,i->", shifted.data, shifted.data).astype(working_dtype())
             design = Sparse.of(shifted, reused)
+    elif _stays_narrow(X):
+        origin, kept = _typical_row(X, rows), np.asarray(X if isinstance(X, Scratch) else scratch(X.shape, X.dtype))
+        square = _in_bands(functools.partial(_copy, X, kept), X)
+        design = Compact(jax.device_put(kept), jax.device_put(origin))
     else:
         origin = _typical_row(X, rows)
         # What is not finite stays so under a finite shift, and can still be named.
-        if isinstance(X, Scratch) and X.dtype == working_dtype() and np.isfinite(origin).all():
-            shifted = np.asarray(X)
-        else:
-            needed = X.size * working_dtype().itemsize
-            require_memory(needed, f"X of shape {X.shape}", "Use fewer rows or columns, or a sparse matrix")
-            shifted = aligned(X.shape, working_dtype())
-        square = _subtract(X, origin, shifted)
+        own = isinstance(X, Scratch) and X.dtype == working_dtype() and np.isfinite(origin).all()
+        shifted = np.asarray(X if own else scratch(X.shape, working_dtype()))
+        square = _in_bands(functools.partial(_subtract, X, origin, shifted), X)
         design = Dense(shifted if passed and X.size <= SMALL_ENTRIES else jax.device_put(shifted))  # type: ignore[arg-type]
     if not is_traced(square) and not np.isfinite(square):
         _require_finite(X, columns)
@@ -136,18 +147,24 @@ def _shift(X: Any, rows: Any, weights: Any, columns: Columns, reused: bool, pass
     return design, origin
 
 
-def _subtract(X: np.ndarray, origin: np.ndarray, out: np.ndarray) -> Any:
-    """Writes X − origin, and returns its sum of squares. A large X goes by bands that stay in cache, on threads."""
+def _subtract(X: np.ndarray, origin: np.ndarray, out: np.ndarray, rows: slice) -> Any:
+    """Writes some rows of X − origin, and returns their sum of squares."""
+    part = np.subtract(X[rows], origin, out=out[rows], casting="same_kind")
+    return np.einsum("ij,ij->", part, part)
 
-    def band(rows: slice) -> Any:
-        with np.errstate(invalid="ignore", over="ignore"):
-            part = np.subtract(X[rows], origin, out=out[rows], casting="same_kind")
-            return np.einsum("ij,ij->", part, part)
 
-    if X.size < 4 * BAND_ENTRIES:
-        return band(slice(None))
-    height = max(BAND_ENTRIES // X.shape[1], 8)
-    with np.errstate(over="ignore"):
+def _copy(X: np.ndarray, out: np.ndarray, rows: slice) -> float:
+    """Copies some rows of a narrow dtype, whose squares cannot overflow. Returns NaN unless they are finite."""
+    out[rows] = X[rows]
+    return 0.0 if np.isfinite(out[rows]).all() else np.nan
+
+
+def _in_bands(band: Callable[[slice], Any], X: np.ndarray) -> Any:
+    """The sum over bands of X's rows. A large X goes by bands that stay in cache, on threads."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        if X.size < 4 * BAND_ENTRIES:
+            return band(slice(None))
+        height = max(BAND_ENTRIES // X.shape[1], 8)
         return sum(on_threads(band, [slice(start, start + height) for start in range(0, len(X), height)]))
 
 
@@ -157,7 +174,9 @@ def read_rows(X: Any, columns: Columns) -> Design:
     if hasattr(X, "shifted"):
         return X.shifted(None)[0]
     _require_finite(X, columns)
-    return Sparse.of(X) if is_sparse(X) else Dense(X)
+    if is_sparse(X):
+        return Sparse.of(X)
+    return Compact(X, np.zeros(X.shape[1])) if isinstance(X, np.ndarray) and _stays_narrow(X) else Dense(X)  # type: ignore[arg-type]
 
 
 def _require_finite(X: Any, columns: Columns) -> None:

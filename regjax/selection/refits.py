@@ -83,7 +83,7 @@ def _predictors_of_few(X: Dense, rows: Int[Array, "m"], units: Units, points: Ar
     def from_few() -> Array:
         index = lax.top_k(kept[1:].astype(jnp.float32), room)[1]
         few = points[:, jnp.pad(index + 1, (1, 0))]
-        return _predictors(Dense(X.values[rows[:, None], index]), units.centre[index], units.scale[index], few)
+        return _predictors(X.part(rows, index), units.centre[index], units.scale[index], few)
 
     return lax.cond(kept.sum() <= room, from_few, lambda: _predictors(X.rows(rows), units.centre, units.scale, points))
 

@@ -15,6 +15,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from regjax.design import Dense
+from regjax.design.compact import Compact
 from regjax.design.sharded import Sharded
 from regjax.fitting.model import Model, Task
 from regjax.fitting.run import run
@@ -55,7 +56,9 @@ class Subsamples:
         self.capacity = _rounded(2 * (budget or 0) + task.model.free + (8 if self.n > 2000 else 40))
         screens = task.model.elastic and setup.shell.start.ndim == 1 and 2 * self.capacity < self.p
         self.batched = batches(task, lams)
-        self.screen = Screen(task, setup) if screens and type(task.sample.X) is Dense and not self.batched else None
+        self.screen = (
+            Screen(task, setup) if screens and type(task.sample.X) in (Dense, Compact) and not self.batched else None
+        )
         self.likely: Int[np.ndarray, "k"] | None = None
 
     def paths(self, subsets: Int[np.ndarray, "B m"]) -> list[ShortPath]:
@@ -179,6 +182,6 @@ def _on_columns(model: Model, columns: Int[np.ndarray, "k"]) -> Model:
 def _part(sample: Sample, rows: Int[Array, "m"], columns: Int[Array, "k"] | None) -> Sample:
     if isinstance(sample.X, Sharded):  # its rows stay where they are
         return dataclasses.replace(sample, weights=jnp.zeros(len(sample.y)).at[rows].set(sample.row_weights[rows]))
-    X = sample.X.rows(rows) if columns is None else Dense(cast(Dense, sample.X).values[rows[:, None], columns])
+    X = sample.X.rows(rows) if columns is None else cast(Dense, sample.X).part(rows, columns)
     y, weights, offset = jax.tree.map(lambda values: values[rows], (sample.y, sample.weights, sample.offset))
     return Sample(X, sample.origin if columns is None else sample.origin[columns], y, sample.level, weights, offset)
