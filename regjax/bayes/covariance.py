@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float
 from regjax.fitting.model import Model
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
+from regjax.objective.lapack import inverse_factor
 from regjax.objective.regulariser import Elastic
 from regjax.objective.risk import GramRisk, Point, Risk, RowRisk, Scalar
 from regjax.objective.spectrum import Spectrum, factorise
@@ -94,8 +95,7 @@ def dense_covariance(sample: Sample, setup: Setup, x: Point, lam: Scalar) -> tup
     problem = setup.problem(sample)
     moves, eye = problem.regulariser.lower < problem.regulariser.upper, jnp.eye(len(x), dtype=x.dtype)
     hessian = problem.risk.hessian(x) + jax.hessian(problem.regulariser.smooth)(x, lam)
-    factor = jnp.linalg.cholesky(jnp.where(moves & moves[:, None], hessian, eye))
-    basis, none = jax.scipy.linalg.solve_triangular(factor, eye * moves, lower=True).T, eye[:, :0]
+    basis, none = (inverse_factor(jnp.where(moves & moves[:, None], hessian, eye)) * moves).T, eye[:, :0]
     return Covariance(basis, jnp.ones_like(x), jnp.zeros_like(x), none, none, none.T), jnp.all(jnp.isfinite(basis))
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from regjax.arguments import frozen
 from regjax.design.base import SPARE_ENTRIES, Design
 from regjax.fitting.model import Model, Task
-from regjax.fitting.route import MAX_CAPACITY
+from regjax.fitting.route import MAX_CAPACITY, has_zero
 from regjax.fitting.sample import Sample
 from regjax.fitting.setup import Setup
 from regjax.fitting.sizes import MAX_WHOLE, is_whole
@@ -38,19 +39,25 @@ def diagonalises(task: Task, lams: Any) -> bool:
     return (quadratic or unpenalised) and fits and formed and usual and not model.bounded
 
 
-def spectrum_dominates(task: Task, lams: Any) -> bool:
-    """Whether a whole spectrum would be most of the time of a ridge fit at one strength above 0."""
+def first_order(task: Task, lams: Any) -> Task | None:
+    """One large GLM fit with a solver that needs no spectrum, and gives up once it has cost about as much as one."""
     n, p = task.sample.X.shape
-    large = p >= MANY_COLUMNS if n > p else n >= MANY_ROWS
-    return large and task.model.ridge and untransformed() and lams[0] > 0
-
-
-def first_order(task: Task) -> Task | None:
-    """A GLM's task with a solver that needs no spectrum, and gives up once it has cost about as much as one."""
-    if task.model.loss.quadratic or task.solver is not None or task.max_steps is not None:
+    large, usual = p >= MANY_COLUMNS if n > p else n >= MANY_ROWS, task.solver is None and task.max_steps is None
+    if not (large and usual and task.model.ridge and untransformed() and lams[0] > 0) or task.model.loss.quadratic:
         return None
-    patience, tol = min(task.sample.X.shape) // 4 + 20, 0.1 * task.tol
+    patience, tol = min(n, p) // 4 + 20, 0.1 * task.tol
     return dataclasses.replace(task, solver=Orthant(tol, patience, patience), tol=tol)
+
+
+def spectrum_for(task: Task, setup: Setup, lams: Any, single: bool) -> Spectrum:
+    """The spectrum for a task that `diagonalises`. A `single` large fit of the squared loss tries a Cholesky factor."""
+    parts, (n, p) = frozen((task.sample, task.model, setup)), task.sample.X.shape
+    large = n > p and (p >= MANY_COLUMNS or n * p > MANY_ENTRIES) if has_zero(lams) else min(n, p) >= MANY_COLUMNS
+    if single and large and task.model.loss.quadratic and task.model.elastic and untransformed():
+        spectrum = spectrum_of(*parts, False, lams[0])
+        if np.isfinite(np.asarray(spectrum.values)).all():
+            return spectrum
+    return precise_spectrum(*parts) if has_zero(lams) else spectrum_of(*parts, False)
 
 
 def has_spectrum(X: Design) -> bool:

@@ -61,7 +61,8 @@ def conclude(
     support = _largest_support(sample, model)
     # A penalty that flattens out, or leaves some directions free, lets classes separate at any strength.
     runaway = zeros or (isinstance(problem.regulariser, Folded | Smooth) and model.loss.can_separate)
-    certificates = _certify_all(*lax.stop_gradient((problem, lams, trail)), model.free, support if runaway else 0)
+    known = (problem, lams, trail, spectrum if model.loss.quadratic else None)
+    certificates = _certify_all(*lax.stop_gradient(known), model.free, support if runaway else 0)
     packed = points if isinstance(points, Packed) else None
     part, own = (problem, model) if packed is None else _on_columns(problem, model, packed.index)
     points = points if packed is None else packed.values
@@ -118,7 +119,9 @@ def in_batches(function: Callable[..., Any], width: int, *arrays: Any, least: in
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:length], results)
 
 
-def _certify_all(problem: Problem, lams: Float[Array, "L"], trail: Trail, free: int, most_free: int) -> Certificate:
+def _certify_all(
+    problem: Problem, lams: Float[Array, "L"], trail: Trail, spectrum: Spectrum | None, free: int, most_free: int
+) -> Certificate:
     points, penalty, reach = cast(Any, trail.points), problem.regulariser, None
     if isinstance(points, Packed) and free == 1 and isinstance(risk := problem.risk, RowRisk):
         if points.measured and points.ndim == 2 and isinstance(penalty, Elastic) and penalty.plain:
@@ -128,15 +131,18 @@ def _certify_all(problem: Problem, lams: Float[Array, "L"], trail: Trail, free: 
             design = Supported(risk.design, risk.design.take(points.index), points.index)
             problem = dataclasses.replace(problem, risk=dataclasses.replace(risk, design=design))
 
-    def one(x: Point, lam: Scalar, optimal: Array, pressure: Scalar, free: int = free) -> Certificate:
+    def one(
+        x: Point, lam: Scalar, optimal: Array, pressure: Scalar, free: int = free, inverse: Any = None
+    ) -> Certificate:
         risk, beyond = problem.risk, None if reach is None else Beyond(pressure, reach)
         if isinstance(risk, RowRisk) and risk.design.sparse:
             risk = dataclasses.replace(risk, design=Evaluated(risk.design, x, risk.design.times(x)))
-        return certify(risk, problem.regulariser, problem.gauge, x, lam, optimal, free, beyond)
+        return certify(risk, problem.regulariser, problem.gauge, x, lam, optimal, free, beyond, inverse)
 
     def redo(state: tuple[Certificate, Array]) -> tuple[Certificate, Array]:
         i = jnp.argmax(state[1])
-        new = one(points[i[None]][0], lams[i], trail.optimal[i], trail.pressure[i], most_free)
+        inverse = spectrum and functools.partial(spectrum.solve, problem.risk, lam=lams[i])
+        new = one(points[i[None]][0], lams[i], trail.optimal[i], trail.pressure[i], most_free, inverse)
         return jax.tree.map(lambda leaf, entry: leaf.at[i].set(entry), state[0], new), state[1].at[i].set(False)
 
     rows = 0 if isinstance(problem.risk, GramRisk) else problem.n_rows

@@ -15,8 +15,7 @@ from regjax.fitting.factorising import (
     first_order,
     has_spectrum,
     precise_spectrum,
-    spectrum_dominates,
-    spectrum_of,
+    spectrum_for,
 )
 from regjax.fitting.grid import LENGTH, default_grid, null_model
 from regjax.fitting.model import Task
@@ -71,12 +70,10 @@ def run(
     spectrum = order = None
     start = _start(task, setup, LENGTH if lams is None else len(lams))
     if diagonalises(task, lams):
-        alone = single and spectrum_dominates(task, lams)
-        if alone and (quick := first_order(task)) and np.all((trail := solve(quick, setup, lams, None, start)).optimal):
+        quick = first_order(task, lams) if single else None
+        if quick and np.all((trail := solve(quick, setup, lams, None, start)).optimal):
             return Solved(setup, lams, trail, None, None)
-        parts = frozen((task.sample, task.model, setup))
-        only = lams[0] if alone and task.model.loss.quadratic else None
-        spectrum = precise_spectrum(*parts) if has_zero(lams) else spectrum_of(*parts, False, only)
+        spectrum = spectrum_for(task, setup, lams, single)
     if lams is None:
         lams = default_grid(task, setup, spectrum, start if task.init is None else None)
     elif is_traced(lams):

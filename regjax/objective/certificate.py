@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from regjax.objective.gauge import Gauge
-from regjax.objective.newton_system import conjugate_gradients, dense_preconditioner, preconditioner
+from regjax.objective.newton_system import Operator, conjugate_gradients, dense_preconditioner, preconditioner
 from regjax.objective.regulariser import Elastic, General, Mask, Regulariser, Smooth
 from regjax.objective.risk import Point, Risk, RowRisk, Scalar
 
@@ -47,11 +47,12 @@ def certify(
     optimal: Array,
     free: int,
     beyond: Beyond | None = None,
+    inverse: Operator | None = None,
 ) -> Certificate:
     """The certificate of x, where at most `free` columns go unpenalised and `optimal` is the gradient's verdict.
 
     A dual point must be orthogonal to every unpenalised column. One Newton step on those columns makes it so, and
-    shrinking it towards zero then satisfies the penalised ones.
+    shrinking it towards zero then satisfies the penalised ones. That step uses the Hessian's `inverse`, if it is known.
     """
     unpenalised = regulariser.free(x, lam)
     loose = unpenalised & regulariser.interior(x)
@@ -59,7 +60,8 @@ def certify(
         loose = loose.at[1:].set(False)
         step, gradient, loss_slack, stir = risk.levelled(x, loose[0])
     else:
-        step, gradient, loss_slack, stir = risk.dual(x, free_step(risk, gauge, x, loose, min(free, MAX_FACTORISED)))
+        step = free_step(risk, gauge, x, loose, min(free, MAX_FACTORISED), inverse)
+        step, gradient, loss_slack, stir = risk.dual(x, step)
     separated = runs_away(risk, step)
     if isinstance(regulariser, Smooth) and free > 2:  # it may leave combinations of columns free
         separated |= runs_away(risk, whole_step(risk, regulariser, gauge, x, lam))
@@ -75,12 +77,16 @@ def certify(
     return Certificate(objective, value, gap, optimal & ~separated & jnp.isfinite(objective), optimal & separated)
 
 
-def free_step(risk: Risk, gauge: Gauge, x: Point, on: Mask, capacity: int) -> Point:
+def free_step(risk: Risk, gauge: Gauge, x: Point, on: Mask, capacity: int, inverse: Operator | None = None) -> Point:
     """Newton's step on the coordinates in `on`."""
     gradient, product = risk.value_and_grad(x)[1], risk.hessian_product(x)
     target = jnp.where(on, -gradient, 0)
-    precondition = preconditioner(risk, gauge, x, on, jnp.zeros_like(x), capacity)
-    return conjugate_gradients(lambda v: jnp.where(on, product(v), 0), precondition, target, 20 + len(x) - capacity)
+    precondition = inverse or preconditioner(risk, gauge, x, on, jnp.zeros_like(x), capacity)
+
+    def within(operator: Operator) -> Operator:
+        return lambda v: jnp.where(on, operator(v), 0)
+
+    return conjugate_gradients(within(product), within(precondition), target, 20 + len(x) - capacity)
 
 
 def whole_step(risk: Risk, penalty: Smooth, gauge: Gauge, x: Point, lam: Scalar) -> Point:

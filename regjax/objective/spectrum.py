@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 from regjax.design import Design
 from regjax.design.products import gram_in_chunks
 from regjax.node import Node
+from regjax.objective.lapack import eigh, inverse_factor
 from regjax.objective.problem import Problem
 from regjax.objective.risk import GramRisk, Point, Risk, RowRisk, Scalar
 from regjax.precision import epsilon
@@ -38,6 +39,11 @@ class Spectrum(Node):
         """The gradient in the coordinates."""
         return (gradient.T @ self.basis).T
 
+    def solve(self, risk: Risk, gradient: Point, lam: Scalar) -> Point:
+        """The gradient over the null model's Hessian plus the ridge, within the directions that the data span."""
+        curvature = jnp.where(self.values > 0, self.values + lam * self.charged, 1)
+        return self.point(risk, (self.slopes(risk, gradient).T / curvature).T)
+
     def columns(self, design: Design) -> Float[Array, "r n"]:
         """What each direction adds to the predictor."""
         return jax.vmap(design.times, 1)(self.basis)
@@ -62,12 +68,25 @@ class RowSpectrum(Spectrum):
         return x.at[self.index].add(self.own @ own - self.regression @ x)
 
     def slopes(self, risk: Risk, gradient: Point) -> Float[Array, "r ..."]:
-        own = gradient[self.index]
-        rest = cast(RowRisk, risk).design.times(((gradient.T - own.T @ self.regression) * self.inverse_rates).T)
-        return jnp.concatenate([self.own.T @ own, (rest.T @ self.basis).T])
+        rest = cast(RowRisk, risk).design.times(self._over_rates(gradient))
+        return jnp.concatenate([self.own.T @ gradient[self.index], (rest.T @ self.basis).T])
 
     def columns(self, design: Design) -> Float[Array, "r n"]:
         return self.images
+
+    def _over_rates(self, gradient: Point) -> Point:
+        return ((gradient.T - gradient[self.index].T @ self.regression) * self.inverse_rates).T
+
+
+class RowFactor(RowSpectrum):
+    """What stands in for that at one strength: `basis` diagonalises just the rows' kernel plus the strength."""
+
+    def solve(self, risk: Risk, gradient: Point, lam: Scalar) -> Point:
+        """By Woodbury's identity."""
+        curvature = jnp.where(self.charged, -lam * (self.values + lam), jnp.where(self.values > 0, self.values, 1))
+        ridged = self._over_rates(gradient) / lam
+        x = ridged + self.point(risk, (self.slopes(risk, gradient).T / curvature).T)
+        return x.at[self.index].add(-self.regression @ ridged)
 
 
 def factorise(
@@ -100,16 +119,13 @@ def factorise(
     def spectrum_parts(values: Float[Array, "m"]) -> tuple[Array, Array]:
         return jnp.concatenate([own_values, values]), jnp.arange(len(index) + len(values)) >= len(index)
 
-    if isinstance(risk, GramRisk):
-        values, vectors = _axes((risk.gram - cross.T @ regression) * root * root[:, None], only)
-    elif precise or len(root) <= len(weights):
+    if isinstance(risk, GramRisk) or (len(root) <= len(weights) and not precise):
+        gram = risk.gram if isinstance(risk, GramRisk) else risk.design.gram(weights)
+        values, vectors = _axes((gram - cross.T @ regression) * root * root[:, None], only)
+    elif precise:
         residuals = risk.design.columns() - regression.T @ unpenalised
-        columns = residuals * jnp.sqrt(weights) * root[:, None]
-        if precise:
-            rank = jnp.minimum(jnp.sum(root > 0), jnp.sum(weights > 0) - jnp.sum(own_values > 0))
-            values, vectors = _precise_axes(columns, rank)
-        else:
-            values, vectors = _axes(columns @ columns.T, only)
+        rank = jnp.minimum(jnp.sum(root > 0), jnp.sum(weights > 0) - jnp.sum(own_values > 0))
+        values, vectors = _precise_axes(residuals * jnp.sqrt(weights) * root[:, None], rank)
     else:
 
         def residuals_from(start: Array, size: int) -> Float[Array, "n size"]:
@@ -117,12 +133,13 @@ def factorise(
             return risk.design.columns(some).T - unpenalised.T @ regression[:, some]
 
         kernel, scale = gram_in_chunks(residuals_from, len(weights), root**2), jnp.sqrt(weights)
-        values, vectors = _positive_eigh(kernel * scale * scale[:, None])
-        vectors *= scale[:, None] * lax.rsqrt(jnp.where(values > 0, values, 1))
-        vectors -= (unpenalised * weights).T @ (inverse @ (unpenalised @ vectors))  # which only rounding left
-        images = jnp.concatenate([own.T @ unpenalised, vectors.T @ kernel])
-        free_parts = index, own * chosen[:, None], regression * chosen[:, None]
-        return RowSpectrum(vectors, *spectrum_parts(values), root**2, *free_parts, images)
+        values, vectors = _axes(kernel * scale * scale[:, None], only)
+        vectors *= scale[:, None] * (lax.rsqrt(jnp.where(values > 0, values, 1)) if only is None else 1)
+        vectors -= (unpenalised * weights).T @ (inverse @ (unpenalised @ vectors))
+        parts = vectors, *spectrum_parts(values), root**2, index, own * chosen[:, None], regression * chosen[:, None]
+        if only is not None:
+            return RowFactor(*parts, images=kernel[:0])
+        return RowSpectrum(*parts, images=jnp.concatenate([own.T @ unpenalised, vectors.T @ kernel]))
     vectors *= root[:, None]
     vectors = jnp.pad(vectors, ((0, 0), (len(index), 0)))
     basis = vectors.at[index].add((jnp.pad(own, ((0, 0), (0, len(values)))) - regression @ vectors) * chosen[:, None])
@@ -172,23 +189,24 @@ def _weighted_columns(problem: Problem) -> Float[Array, "1+p n"]:
 
 
 def _positive_eigh(matrix: Float[Array, "k k"]) -> tuple[Float[Array, "k"], Float[Array, "k k"]]:
-    values, vectors = jnp.linalg.eigh(matrix)
+    values, vectors = eigh(matrix)
     real = values > 4 * epsilon() * len(values) ** 0.5 * values[-1]
     return jnp.where(real, values, 0), jnp.where(real, vectors, 0)
 
 
 def _axes(matrix: Float[Array, "k k"], only: Scalar | None) -> tuple[Float[Array, "k"], Float[Array, "k k"]]:
-    """Unit vectors and their curvatures that diagonalise the matrix or, far sooner, just matrix + only·I."""
+    """Unit vectors and their curvatures that diagonalise the matrix or, far sooner, just matrix + only·I.
+
+    Where that sum is nearly singular, the curvatures are NaN. A row of zeros is left out.
+    """
     if only is None:
         return _positive_eigh(matrix)
-
-    def from_cholesky() -> tuple[Array, Array]:
-        eye = jnp.eye(len(matrix), dtype=matrix.dtype)
-        inverse = solve_triangular(jnp.linalg.cholesky(matrix + only * eye), eye, lower=True)
-        squares = jnp.sum(inverse**2, axis=1)
-        return jnp.maximum(1 / squares - only, epsilon() * only), inverse.T * lax.rsqrt(squares)
-
-    return lax.cond(only > epsilon() ** 0.5 * jnp.trace(matrix), from_cholesky, lambda: _positive_eigh(matrix))
+    live = jnp.diag(matrix) > 0
+    diagonal = jnp.where(live, jnp.diag(matrix) + only, 1)
+    inverse = inverse_factor(jnp.where(jnp.eye(len(live), dtype=bool), diagonal, matrix))
+    squares, inflation = jnp.sum(inverse**2, axis=1), jnp.sum(inverse**2 * diagonal)
+    values = jnp.maximum(1 / squares - only, epsilon() * only) * live
+    return jnp.where(inflation < epsilon() ** -0.5, values, jnp.nan), inverse.T * (live * lax.rsqrt(squares))
 
 
 def clearly() -> float:

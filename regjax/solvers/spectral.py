@@ -49,11 +49,9 @@ def spectral_walk(
 
 
 def _closed_form(problem: Problem, spectrum: Spectrum, lam: Scalar) -> Point:
-    curvature = jnp.where(spectrum.values > 0, spectrum.values + lam * spectrum.charged, 1)
     x = jnp.zeros_like(problem.start)
     for _ in range(2):  # the second round removes the factorisation's rounding
-        slopes = spectrum.slopes(problem.risk, problem.at(lam).smooth_value_and_grad(x)[1])
-        x -= spectrum.point(problem.risk, (slopes.T / curvature).T)
+        x -= spectrum.solve(problem.risk, problem.at(lam).smooth_value_and_grad(x)[1], lam)
     return x
 
 

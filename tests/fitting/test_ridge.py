@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import PoissonRegressor
 
 import regjax as rj
-from regjax.fitting import factorising, run
+from regjax.fitting import factorising
 from tests.oracles import LOSSES, sample
 
 RIDGE = {"penalty": rj.penalties.Ridge()}
@@ -11,8 +11,8 @@ RIDGE = {"penalty": rj.penalties.Ridge()}
 
 @pytest.mark.parametrize("shape", [(60, 4), (30, 220)])
 def test_a_grid_matches_the_closed_form_and_spans_the_spectrum_with_one_factorisation(shape, monkeypatch):
-    calls, factorise = [], run.spectrum_of
-    monkeypatch.setattr(run, "spectrum_of", lambda *arguments: calls.append(1) or factorise(*arguments))
+    calls, factorise = [], factorising.spectrum_of
+    monkeypatch.setattr(factorising, "spectrum_of", lambda *arguments: calls.append(1) or factorise(*arguments))
     X, y = sample("squared", *shape)
     path = rj.path(X, y, **RIDGE)
     U, d, V = np.linalg.svd((X - X.mean(axis=0)) / X.std(axis=0), full_matrices=False)
@@ -63,21 +63,37 @@ def test_an_unpenalised_column_counts_as_a_whole_parameter():
     np.testing.assert_allclose(fit.predict(X), y.mean() + hat @ y)
 
 
-@pytest.mark.parametrize("lam", [1e-10, 0.3, 1e19])
-def test_one_large_fit_matches_the_closed_form_with_a_copy_and_a_constant_among_the_columns(lam):
-    X, y = sample("squared", 300, 140)
+@pytest.mark.parametrize("lam", [0, 1e-10, 1e-5, 0.3, 1e19])
+@pytest.mark.parametrize("shape", [(300, 140), (130, 300)])
+def test_one_large_fit_matches_the_closed_form_with_a_copy_and_a_constant_among_the_columns(lam, shape):
+    X, y = sample("squared", *shape)
     X[:, -1], X[:, -2] = X[:, 0], 3
     U, d, V = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
-    shrunk = np.where(d > 1e-9, d / (d**2 + 300 * lam), 0)
+    shrunk = np.where(d > 1e-9, d / (d**2 + len(X) * lam + (d <= 1e-9)), 0)
     fit, expected = rj.fit(X, y, lam, standardize=False, **RIDGE), shrunk * (U.T @ y) @ V
     np.testing.assert_allclose(fit.coef, expected, atol=1e-10 * np.abs(expected).max())
     assert fit.df == pytest.approx(shrunk @ d, abs=1e-9)
 
 
+@pytest.mark.parametrize(("shape", "lam"), [((300, 140), 0), ((300, 140), 0.3), ((140, 300), 0.3)])
+def test_a_cholesky_factor_serves_weights_free_columns_and_several_targets(shape, lam, monkeypatch):
+    calls, factorise = [], factorising.spectrum_of
+    monkeypatch.setattr(factorising, "spectrum_of", lambda *arguments: calls.append(arguments) or factorise(*arguments))
+    random, (n, p) = np.random.default_rng(0), shape
+    X, Y, weights = 5 + random.normal(size=shape), random.normal(size=(n, 2)), random.integers(0, 4, n)
+    factors = np.r_[0, 0, random.uniform(0.5, 2, p - 2)]
+    fit = rj.fit(X, Y, lam, penalty=rj.penalties.Ridge(factors=factors), weights=weights, standardize=False)
+    rows = np.column_stack([np.ones(n), X])
+    pull = np.linalg.solve(rows.T * weights @ rows + weights.sum() * lam * np.diag([0, *factors]), rows.T * weights)
+    np.testing.assert_allclose(np.vstack([fit.intercept, fit.coef]), pull @ Y, atol=1e-8)
+    assert fit.df == pytest.approx(2 * (np.trace(pull @ rows) - 1)) and fit.gap < 1e-12
+    assert [arguments[4] for arguments in calls] == [lam]
+
+
 @pytest.mark.parametrize(("spread", "factorisations"), [(1, 0), (1e-3, 1)])
 def test_one_large_glm_fit_factorises_only_if_gradients_are_slow(spread, factorisations, monkeypatch):
-    calls, factorise = [], run.spectrum_of
-    monkeypatch.setattr(run, "spectrum_of", lambda *arguments: calls.append(1) or factorise(*arguments))
+    calls, factorise = [], factorising.spectrum_of
+    monkeypatch.setattr(factorising, "spectrum_of", lambda *arguments: calls.append(1) or factorise(*arguments))
     random = np.random.default_rng(0)
     X = random.normal(size=(900, 140)) * np.geomspace(1, spread, 140) @ np.linalg.qr(random.normal(size=(140, 140)))[0]
     y, lam = random.poisson(np.exp(X[:, 0] / 2)), 0.01 * spread**2
