@@ -18,7 +18,6 @@ from regjax.objective.implicit import as_minimisers
 from regjax.objective.problem import Problem
 from regjax.objective.risk import GramRisk, Point, RowRisk, Scalar
 from regjax.objective.spectrum import Spectrum
-from regjax.penalties import ElasticNet
 from regjax.precision import accelerated, epsilon
 from regjax.solvers.newton import Newton
 from regjax.solvers.walk import Trail
@@ -31,7 +30,7 @@ def known_degrees(problem: Problem, model: Model, spectrum: Spectrum | None, x: 
     """The effective number of parameters besides the intercepts, where it comes at no cost, and otherwise NaN."""
     if spectrum is not None and _from_spectrum(model, spectrum):
         return x[0].size * (jnp.sum(spectrum.shrinkage(lam)) - (model.intercept and not model.loss.shift_invariant))
-    if not from_support(model):
+    if not model.lasso:
         return jnp.full((), jnp.nan, x.dtype)
     counts = ((x != 0) & problem.regulariser.interior(x))[1:].reshape(len(x) - 1, -1).sum(axis=1, dtype=jnp.int32)
     # Where only contrasts count, a column that every output keeps has one coefficient too many.
@@ -47,11 +46,6 @@ def outgrew_spectrum(model: Model, trail: Trail) -> bool:
     """Whether the closed form needed mending, as it does when columns' units differ by many digits."""
     closed = model.penalty.smooth and model.loss.quadratic
     return closed and not is_traced(trail) and bool(np.asarray(trail.steps).max() > 1)
-
-
-def from_support(model: Model) -> bool:
-    """Whether they are the rank of the support, as they are for the lasso."""
-    return isinstance(model.penalty, ElasticNet) and not model.penalty.has_l2
 
 
 def _counted(task: Task, trail: Trail) -> bool:
@@ -83,7 +77,7 @@ class Freedom:
         if _from_spectrum(task.model, spectrum):
             if not outgrew_spectrum(task.model, trail):
                 return None
-        elif from_support(task.model) and _counted(task, trail):
+        elif task.model.lasso and _counted(task, trail):
             return None
         from_gram = isinstance(setup.shell.risk, GramRisk) and not splits_by_target(task.model, setup)
         sample = None if from_gram else task.sample

@@ -34,12 +34,11 @@ def fit(X: Any, y: Any, lam: ScalarLike, **model: Unpack[Keywords]) -> Fit:
     [1.4 0.2]
     """
     lams = read_strengths("lam", lam, 0)
-    task = read_task(X, y, model, once=not has_zero(lams))
-    if (estimates := at_once(task, lams, single=True)) is not None:
-        return Fit._of(estimates, task.model.loss, task.schema)
-    solved = run(task, lams, single=True)
-    estimates = estimates_of(task, solved, single=True)
-    return Fit._of(estimates, task.model.loss, task.schema, Freedom.of(task, solved, single=True))
+    task = read_task(X, y, model, kept="rows" if has_zero(lams) else "products")
+    if (found := at_once(task, lams, single=True)) is None:
+        solved = run(task, lams, single=True)
+        found = estimates_of(task, solved, single=True), Freedom.of(task, solved, single=True)
+    return Fit._of(found[0], task.model.loss, task.schema, found[1])
 
 
 @at_any_scale
@@ -51,9 +50,9 @@ def path(X: Any, y: Any, lams: ArrayLike | None = None, **model: Unpack[Keywords
     whole and in its order.
     """
     lams = None if lams is None else read_strengths("lams", lams, 1)
-    task = read_task(X, y, model, path=True, once=not has_zero(lams))
-    if (estimates := at_once(task, lams)) is not None:
-        return Path._of(estimates, task.model.loss, task.schema)
+    task = read_task(X, y, model, path=True, kept="rows" if has_zero(lams) else "products")
+    if (found := at_once(task, lams)) is not None:
+        return Path._of(found[0], task.model.loss, task.schema, found[1])
     return path_of(task, run(task, lams, packs=True))
 
 

@@ -10,8 +10,8 @@ from jaxtyping import ArrayLike, ScalarLike
 
 from regjax.arguments import as_floats, frozen, is_traced, require
 from regjax.fitting.columns import Columns
-from regjax.fitting.sample import Sample, read_sample
-from regjax.fitting.sizes import is_whole
+from regjax.fitting.sample import Kept, Sample, read_sample
+from regjax.fitting.sizes import gram_serves
 from regjax.fitting.target import read_target
 from regjax.losses import Loss, Squared
 from regjax.node import Node
@@ -80,6 +80,10 @@ class Model(Node):
         return self.penalty.screens or (self.kinked and not self.penalty.smooth)
 
     @property
+    def lasso(self) -> bool:
+        return isinstance(self.penalty, ElasticNet) and not self.penalty.has_l2
+
+    @property
     def ridge(self) -> bool:
         return self.elastic and self.penalty.smooth
 
@@ -121,10 +125,12 @@ UNKNOWN_FREE = 8
 _SQUARED, _LASSO = Squared(), Lasso()
 
 
-def read_task(X: Any, y: Any, keywords: Keywords, fitting: bool = True, path: bool = False, once: bool = False) -> Task:
+def read_task(
+    X: Any, y: Any, keywords: Keywords, fitting: bool = True, path: bool = False, kept: Kept = "device"
+) -> Task:
     """Checks a call. Unless it is for `fitting`, the target may be one with no minimiser, such as a single class.
 
-    The X of a task that is run just `once`, at strengths above 0, may be kept only as its cross products.
+    `kept` is the least that the caller needs of X.
     """
     if unknown := keywords.keys() - Keywords.__annotations__.keys():
         raise TypeError(f"unknown keyword {min(unknown)!r}. The keywords are {', '.join(Keywords.__annotations__)}")
@@ -134,10 +140,12 @@ def read_task(X: Any, y: Any, keywords: Keywords, fitting: bool = True, path: bo
     model = _read_model(columns, keywords)
     y, classes = read_target(y, X.shape[0], model.loss)
     solver, max_steps = keywords.get("solver"), keywords.get("max_steps")
-    gram = once and solver is None and model.loss.quadratic and is_whole(X.shape[0], X.shape[1] + 1, 1)
-    sample = read_sample(
-        X, columns, y, keywords.get("weights"), keywords.get("offset"), model.loss, model.intercept, gram
-    )
+    if solver is not None:
+        kept = "device"
+    elif kept == "products" and not (y.ndim == 1 and gram_serves(model.loss, X.shape, y.shape)):
+        kept = "rows"
+    weights, offset = keywords.get("weights"), keywords.get("offset")
+    sample = read_sample(X, columns, y, weights, offset, model.loss, model.intercept, kept)
     if fitting and not is_traced(y, sample.weights):
         model.loss.check_fittable(y if sample.weights is None else y[sample.weights > 0])
     if solver is not None:

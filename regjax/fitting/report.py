@@ -164,7 +164,7 @@ def _in_user_units(problem: Problem, model: Model, x: Point) -> tuple[Array, Arr
     if model.loss.contrasts and not model.bounded:
         # Centring never raises a quadratic penalty, and settles the shifts that Tikhonov's matrix leaves free.
         free = ~problem.regulariser.penalised[:, 0] | (problem.lam == 0) | isinstance(model.penalty, Tikhonov)
-        x = centred(x, free, model.elastic and not model.penalty.has_l2)  # type: ignore[attr-defined]
+        x = centred(x, free, model.lasso)
     coef, intercept = problem.units.split(x)
     if model.loss.contrasts:
         intercept -= intercept.mean()

@@ -12,7 +12,7 @@ from regjax.arguments import frozen, is_traced
 from regjax.design.base import SPARE_ENTRIES, Design
 from regjax.design.compact import Compact
 from regjax.fitting.model import Model, Task
-from regjax.fitting.sizes import is_whole, roomy
+from regjax.fitting.sizes import gram_serves, is_whole, roomy
 from regjax.node import Node
 from regjax.objective.spectrum import Spectrum
 from regjax.penalties import ElasticNet
@@ -35,7 +35,7 @@ FEW_ROWS = 512
 FEW_COLUMNS = 300
 NARROW_ENTRIES = 60_000
 EXACT = Exact()
-_NEWTON, _NESTED, _SPRINT = Newton(reuse=True), Nested(Multipliers()), Sprint()
+NEWTON, _NESTED, _SPRINT = Newton(reuse=True), Nested(Multipliers()), Sprint()
 
 
 class Stage(Node):
@@ -65,11 +65,11 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
     if solver is not None and not isinstance(solver, Newton):
         yield Stage(solver)
         return
-    sure = solver or (_NEWTON if model.kinked else _NESTED)
+    sure = solver or (NEWTON if model.kinked else _NESTED)
     n, columns, outputs = X.shape[0], X.shape[1] + 1, math.prod(model.loss.outputs(task.sample.y))
     whole = is_whole(n, columns, outputs)
     if spectrum is not None:
-        yield Stage(solver or _NEWTON, spectrum=spectrum)
+        yield Stage(solver or NEWTON, spectrum=spectrum)
 
     def narrowed(solver: Solver, width: int) -> Solver:
         spared = isinstance(X, Compact) and n * width > SPARE_ENTRIES  # a copy would spend what that saves
@@ -93,11 +93,11 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
             yield Stage(narrowed(quick, columns))
     elif solver is None and whole and narrowed(sure, columns) is not sure:
         yield Stage(Narrowed(sure))
-    elif _is_exact(task) and outputs == 1 and not traced:
+    elif is_exact(task) and outputs == 1 and not traced:
         yield from widening(EXACT, first, MAX_CAPACITY) if not whole else [Stage(EXACT)]
     yield from widening(sure, first, MAX_CAPACITY // outputs)
     # The lasso keeps at most n columns, unless some of them rest on bounds.
-    lasso = isinstance(model.penalty, ElasticNet) and not (model.penalty.has_l2 or model.bounded or outputs > 1)
+    lasso = model.lasso and not (model.bounded or outputs > 1)
     if traced and lasso and not whole and first == roomy(n):
         return
     # A support that has outgrown every smaller working set is nearly all the columns anyway.
@@ -124,10 +124,14 @@ def _is_mostly_ridge(model: Model) -> bool:
     return isinstance(model.penalty, ElasticNet) and bool(frozen(model.penalty.l1_ratio) <= 0.5)
 
 
-def _is_exact(task: Task) -> bool:
-    """Whether it is a lasso on the squared loss, with no say in the steps."""
-    model, usual = task.model, task.solver is None and task.max_steps is None and task.init is None
-    return usual and model.loss.quadratic and isinstance(model.penalty, ElasticNet) and not model.penalty.has_l2
+def is_usual(task: Task) -> bool:
+    """Whether the caller has no say in the steps."""
+    return task.solver is None and task.max_steps is None and task.init is None
+
+
+def is_exact(task: Task) -> bool:
+    """Whether it is a usual lasso on the squared loss."""
+    return is_usual(task) and task.model.loss.quadratic and task.model.lasso
 
 
 def _can_narrow(task: Task) -> bool:
@@ -163,11 +167,5 @@ def has_zero(lams: Any) -> bool:
 
 def uses_gram(task: Task, lams: Any) -> bool:
     """Whether to replace the rows by their cross products. At lam = 0 that would lose half the digits."""
-    n, p = task.sample.X.shape
-    needs_rows = task.solver is not None and "rows" in task.solver.needs
-    return (
-        task.model.loss.quadratic
-        and is_whole(n, p + 1, math.prod(task.sample.y.shape[1:]))
-        and not needs_rows
-        and not has_zero(lams)
-    )
+    needs_rows = has_zero(lams) or (task.solver is not None and "rows" in task.solver.needs)
+    return not needs_rows and gram_serves(task.model.loss, task.sample.X.shape, task.sample.y.shape)

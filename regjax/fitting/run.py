@@ -114,8 +114,14 @@ def packed(task: Task, solved: Solved) -> Solved:
 
 def estimates_of(task: Task, solved: Solved, single: bool = False) -> Estimates:
     """The results. Outside a trace, this is where a fit warns."""
-    setup, lams, trail, spectrum, _ = solved
     estimates, separated = certified(task, solved, single)
+    report_doubts(task, solved, estimates, separated)
+    return estimates
+
+
+def report_doubts(task: Task, solved: Solved, estimates: Estimates, separated: Array) -> None:
+    """Warns of estimates that have not converged, or are not unique."""
+    setup, lams, trail, spectrum, _ = solved
     announce(estimates.converged)
     if not is_traced(estimates.converged):
         warn_unconverged(frozen(estimates.lam), estimates.converged, separated)
@@ -123,7 +129,6 @@ def estimates_of(task: Task, solved: Solved, single: bool = False) -> Estimates:
         if spectrum is None and has_spectrum(task.sample.X):
             spectrum = precise_spectrum(task.sample, task.model, setup)
         warn_not_unique(spectrum, setup, task.sample.row_weights)
-    return estimates
 
 
 def _require_room(task: Task, lams: Any) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -29,6 +29,8 @@ from regjax.precision import working_dtype
 
 BAND_ENTRIES = 2**19
 SMALL_ENTRIES = 100_000
+Kept = Literal["products", "rows", "device"]
+"""What is needed of X: its cross products, its rows as an argument of compiled functions, or a design on the device."""
 
 
 class Sample(Node):
@@ -54,9 +56,9 @@ class Sample(Node):
 
 
 def read_sample(
-    X: Any, columns: Columns, y: Any, weights: Any, offset: Any, loss: Loss, intercept: bool, gram: bool
+    X: Any, columns: Columns, y: Any, weights: Any, offset: Any, loss: Loss, intercept: bool, kept: Kept
 ) -> Sample:
-    """The sample for a matrix from `Columns.learn` and a target from `read_target`. A `gram` matrix may replace X."""
+    """The sample for a matrix from `Columns.learn` and a target from `read_target`."""
     n = X.shape[0]
     weights, offset = read_weights(weights, n), read_offset(offset, (n, *loss.outputs(y)))
     if weights is None:
@@ -70,13 +72,14 @@ def read_sample(
     if loss.quadratic:
         y, offset = y if offset is None else y - offset, None
         level = _median_of_three(y[rows]) if intercept else 0.0
-    gram &= y.ndim == 1
-    if gram and stays_on_host(X) and not is_traced(y, weights):
+    if kept == "products" and stays_on_host(X) and not is_traced(y, weights):
         tiles = Tiles(np.asarray(X), _typical_row(X, rows))
         products = summed(tiles, y - level, weights)
         if np.diag(products).max() <= np.finfo(working_dtype()).max:  # otherwise the checks of the shift say why
             return Sample(Streamed.of(tiles), tiles.origin, y - level, level, weights, offset, products)
-    design, origin = _shift(X, rows, weights, columns, reused=not loss.quadratic or n < X.shape[1], passed=gram)
+    design, origin = _shift(
+        X, rows, weights, columns, reused=not loss.quadratic or n < X.shape[1], passed=kept != "device"
+    )
     return Sample(design, origin, y - level, level, weights, offset)
 
 
@@ -131,14 +134,14 @@ def _shift(X: Any, rows: Any, weights: Any, columns: Columns, reused: bool, pass
             square = np.einsum("i,i->", shifted.data, shifted.data).astype(working_dtype())
             design = Sparse.of(shifted, reused)
     elif _stays_narrow(X):
-        origin, kept = _typical_row(X, rows), np.asarray(X if isinstance(X, Scratch) else scratch(X.shape, X.dtype))
-        square = _in_bands(functools.partial(_copy, X, kept), X)
-        design = Compact(jax.device_put(kept), jax.device_put(origin))
+        origin, own = _typical_row(X, rows), np.asarray(X if isinstance(X, Scratch) else scratch(X.shape, X.dtype))
+        square = _in_bands(functools.partial(_copy, X, own), X)
+        design = Compact(jax.device_put(own), jax.device_put(origin))
     else:
         origin = _typical_row(X, rows)
         # What is not finite stays so under a finite shift, and can still be named.
-        own = isinstance(X, Scratch) and X.dtype == working_dtype() and np.isfinite(origin).all()
-        shifted = np.asarray(X if own else scratch(X.shape, working_dtype()))
+        in_place = isinstance(X, Scratch) and X.dtype == working_dtype() and np.isfinite(origin).all()
+        shifted = np.asarray(X if in_place else scratch(X.shape, working_dtype()))
         square = _in_bands(functools.partial(_subtract, X, origin, shifted), X)
         design = Dense(shifted if passed and X.size <= SMALL_ENTRIES else jax.device_put(shifted))  # type: ignore[arg-type]
     if not is_traced(square) and not np.isfinite(square):

@@ -1,5 +1,9 @@
 """How many columns a solver takes at once."""
 
+import math
+
+from regjax.losses import Loss
+
 MAX_WHOLE = 2048
 """The most variables that Newton's method takes at once before a working set has shown that it needs more."""
 
@@ -7,6 +11,11 @@ MAX_WHOLE = 2048
 def is_whole(n: int, columns: int, outputs: int) -> bool:
     """Whether to solve for all the columns at once, with no working sets."""
     return columns * outputs <= MAX_WHOLE and columns <= max(roomy(n), 192)
+
+
+def gram_serves(loss: Loss, shape: tuple[int, ...], target_shape: tuple[int, ...]) -> bool:
+    """Whether cross products can stand in for the rows of an X of this shape."""
+    return loss.quadratic and is_whole(shape[0], shape[1] + 1, math.prod(target_shape[1:]))
 
 
 def roomy(support: int) -> int:

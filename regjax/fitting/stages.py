@@ -110,10 +110,13 @@ def _steps_between_pauses(sample: Sample, setup: Setup) -> int:
     return int(ENTRIES_BETWEEN_PAUSES // (entries / (200 if precision.accelerated() else 1) + 50_000)) + 1
 
 
-def _opened(setup: Setup, stage: Stage, start: Point | None, length: int) -> Trail:
+def _opened(setup: Setup, stage: Stage, start: Point | None, length: int) -> tuple[Trail, Point | None]:
+    """A new trail, and the risk's gradient at its start if that is known."""
     null = setup.shell.start  # NaN if the input was bad, which must carry over to any other start
     trail = Trail.begin(null if start is None else start + 0 * null, length)
-    return trail._replace(points=Slots.empty(null, length, stage.capacity)) if stage.slotted else trail  # type: ignore[arg-type]
+    if stage.slotted:
+        trail = trail._replace(points=Slots.empty(null, length, stage.capacity))  # type: ignore[arg-type]
+    return trail, setup.null_gradient if start is None else None
 
 
 @compiled
@@ -121,10 +124,9 @@ def _begin(
     sample: Sample, setup: Setup, stage: Stage, lams: Float[Array, "L"], start: Point | None, trail: Trail | None
 ) -> tuple[Trail | None, tuple[Any], Risk | None]:
     """For a stage that pauses: a trail if there is none, the first state, and the risk if it is laid out anew."""
-    problem, begun, gradient = setup.problem(sample), None, None
-    if trail is None:
-        trail = begun = _opened(setup, stage, start, len(lams))
-        gradient = setup.null_gradient if start is None else None
+    problem, new = setup.problem(sample), trail is None
+    trail, gradient = _opened(setup, stage, start, len(lams)) if trail is None else (trail, None)
+    begun = trail if new else None
     if stage.capacity is not None:
         return begun, (first_promise(problem, lams, trail, gradient),), None
     copies = stage.solver.lays_out and isinstance(problem.risk, RowRisk) and problem.risk.design.copied
@@ -144,11 +146,11 @@ def _resume(
     limits: Limits,
     laid: Risk | None,
 ) -> tuple[Any, ...]:
-    """`_extended` after a pause, writing over the trail's `points` and the `held` state, which can be as large as X."""
-    return _extended(sample, setup, stage, lams, None, rest._replace(points=points), limits, held, laid)
+    """`extended` after a pause, writing over the trail's `points` and the `held` state, which can be as large as X."""
+    return extended(sample, setup, stage, lams, None, rest._replace(points=points), limits, held, laid)
 
 
-def _extended(
+def extended(
     sample: Sample,
     setup: Setup,
     stage: Stage,
@@ -160,8 +162,8 @@ def _extended(
     laid: Risk | None = None,
 ) -> tuple[Trail, tuple[Any] | None, Array, Array | None]:
     """The longer trail, the state to go on from, whether the path is done, and whether this stage has only paused."""
-    problem, gradient = setup.problem(sample), setup.null_gradient if trail is None and start is None else None
-    trail = _opened(setup, stage, start, len(lams)) if trail is None else trail
+    problem = setup.problem(sample)
+    trail, gradient = _opened(setup, stage, start, len(lams)) if trail is None else (trail, None)
     state, stuck = None if held is None else held[0], jnp.zeros((), bool)
     if stage.spectrum is not None:
         trail = spectral_walk(problem, stage.solver, lams, trail, limits, stage.spectrum)
@@ -177,4 +179,4 @@ def _extended(
     return (trail, None, done, None) if held is None else (trail, (state,), done, ~(done | stuck | trail.stalled))
 
 
-_extend, _extend_on_few_rows = compiled(_extended), compiled(_extended, hoists=False)
+_extend, _extend_on_few_rows = compiled(extended), compiled(extended, hoists=False)
