@@ -11,7 +11,7 @@ from jaxtyping import ArrayLike, ScalarLike
 from regjax.arguments import as_floats, frozen, is_traced, require
 from regjax.fitting.columns import Columns
 from regjax.fitting.sample import Kept, Sample, read_sample
-from regjax.fitting.sizes import gram_serves
+from regjax.fitting.sizes import FEW, gram_serves
 from regjax.fitting.target import read_target
 from regjax.losses import Loss, Squared
 from regjax.node import Node
@@ -19,6 +19,7 @@ from regjax.objective.certificate import DEFAULT_TOL
 from regjax.penalties import ElasticNet, Lasso, Penalty
 from regjax.penalties.factors import Factored
 from regjax.penalties.folded import FoldedConcave
+from regjax.precision import accelerated, untransformed
 from regjax.solvers.base import Solver
 
 
@@ -87,6 +88,10 @@ class Model(Node):
     def ridge(self) -> bool:
         return self.elastic and self.penalty.smooth
 
+    def may_keep_few(self, p: int) -> bool:
+        """Whether one fit on p columns in memory should see how many might enter, before it builds their Hessian."""
+        return p > 3 * FEW and self.elastic and self.screens and untransformed() and not accelerated()
+
     @property
     def abilities(self) -> frozenset[str]:
         holds = {"smooth": self.penalty.smooth and not self.bounded, "elastic": self.elastic, "rows": self.loss.by_row}
@@ -140,9 +145,10 @@ def read_task(
     model = _read_model(columns, keywords)
     y, classes = read_target(y, X.shape[0], model.loss)
     solver, max_steps = keywords.get("solver"), keywords.get("max_steps")
+    sifts = not (path or hasattr(X, "shifted")) and model.may_keep_few(X.shape[1])
     if solver is not None:
         kept = "device"
-    elif kept == "products" and not (y.ndim == 1 and gram_serves(model.loss, X.shape, y.shape)):
+    elif kept == "products" and (sifts or y.ndim > 1 or not gram_serves(model.loss, X.shape, y.shape)):
         kept = "rows"
     weights, offset = keywords.get("weights"), keywords.get("offset")
     sample = read_sample(X, columns, y, weights, offset, model.loss, model.intercept, kept)

@@ -12,7 +12,7 @@ from regjax.arguments import frozen, is_traced
 from regjax.design.base import SPARE_ENTRIES, Design
 from regjax.design.compact import Compact
 from regjax.fitting.model import Model, Task
-from regjax.fitting.sizes import gram_serves, is_whole, roomy
+from regjax.fitting.sizes import FEW, gram_serves, is_whole, roomy
 from regjax.node import Node
 from regjax.objective.spectrum import Spectrum
 from regjax.penalties import ElasticNet
@@ -55,7 +55,7 @@ class Stage(Node):
         return not outgrown and not (self.solver.provisional and trail.stalled)
 
 
-def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> Iterator[Stage]:
+def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool, few: bool = False) -> Iterator[Stage]:
     """The stages for a task, whose rows a `gram` matrix may replace. Each takes over where the one before stops short.
 
     First comes a solver that is likely to be quickest, but may give up. Then a second-order one, which no conditioning
@@ -87,6 +87,8 @@ def route(task: Task, gram: bool, spectrum: Spectrum | None, traced: bool) -> It
     first = min(roomy(3 * n // 4 if separates else n), FIRST_CAPACITY // outputs)
     if not traced and 2 * first * outputs <= SMALL_CAPACITY and _is_mostly_ridge(model):
         first *= 2  # the support may outnumber the rows, and a second size costs a compilation
+    if few and (whole or first > 2 * FEW):
+        yield Stage(EXACT if is_exact(task) else sure, FEW)
     if solver is None and (quick := _first_order(task, whole, outputs, gram)) is not None:
         yield from widening(quick, _ample(X, separates), columns // 2)
         if whole or not (traced and model.screens):

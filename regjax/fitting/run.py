@@ -1,7 +1,7 @@
 """One checked task, from its set-up to its estimates."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from regjax.arguments import as_floats, frozen, is_traced, require_finite
+from regjax.design import Dense
+from regjax.design.compact import Compact
 from regjax.design.memory import require_memory
 from regjax.fitting.factorising import (
     diagonalises,
@@ -22,10 +24,11 @@ from regjax.fitting.model import Task
 from regjax.fitting.packing import Packed, spread
 from regjax.fitting.report import conclude, warn_not_unique, warn_unconverged
 from regjax.fitting.results import Estimates, Fit
-from regjax.fitting.route import has_zero, uses_gram
+from regjax.fitting.route import has_zero, is_usual, uses_gram
 from regjax.fitting.setup import Setup, set_up
-from regjax.fitting.sizes import MAX_WHOLE
+from regjax.fitting.sizes import FEW, MAX_WHOLE
 from regjax.fitting.stages import solve
+from regjax.objective.regulariser import Elastic
 from regjax.objective.risk import Point
 from regjax.objective.spectrum import Spectrum
 from regjax.precision import accelerated, working_dtype
@@ -66,7 +69,9 @@ def run(
     With `single` it need serve only the estimates at its one strength.
     """
     _require_room(task, lams)
-    setup = set_up(task.sample, task.model, uses_gram(task, lams), products)
+    X, plain = task.sample.X, single and task.y.ndim == 1 and is_usual(task)
+    sifts = plain and type(X) in (Dense, Compact) and task.model.may_keep_few(X.shape[1])
+    setup = set_up(task.sample, task.model, uses_gram(task, lams) and not sifts, products)
     spectrum = order = None
     start = _start(task, setup, LENGTH if lams is None else len(lams))
     if diagonalises(task, lams):
@@ -82,7 +87,8 @@ def run(
             lams, order = _descending(lams)
     elif (lams[1:] > lams[:-1]).any():
         lams, order = _descending(lams)
-    solved = Solved(setup, lams, solve(task, setup, lams, spectrum, start, budget, slots=packs), spectrum, order)
+    trail = solve(task, setup, lams, spectrum, start, budget, slots=packs, few=sifts and _few_pull(setup, lams[0]))
+    solved = Solved(setup, lams, trail, spectrum, order)
     return packed(task, solved) if packs else solved
 
 
@@ -141,6 +147,12 @@ def _require_room(task: Task, lams: Any) -> None:
         numbers += 4 * n * p * (has_zero(lams) or not task.model.ridge) + 6 * min(n, p) ** 2
     job = f"fitting {n:,} rows and {p:,} columns at {length:,} strength{'s' * (length > 1)}"
     require_memory(numbers * working_dtype().itemsize, job, "Use fewer strengths, columns or rows")
+
+
+def _few_pull(setup: Setup, lam: float) -> bool:
+    """Whether the columns that violate their optimality conditions at the null model leave room in `FEW`."""
+    gradient, rates = np.asarray(setup.null_gradient), np.asarray(cast(Elastic, setup.shell.regulariser).l1)
+    return np.count_nonzero(np.abs(gradient) > lam * rates) < 0.75 * FEW
 
 
 def _descending(lams: Any) -> tuple[Any, Any]:

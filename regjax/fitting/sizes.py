@@ -6,6 +6,8 @@ from regjax.losses import Loss
 
 MAX_WHOLE = 2048
 """The most variables that Newton's method takes at once before a working set has shown that it needs more."""
+FEW = 256
+"""The capacity that one fit tries first, if few columns pull harder than its strength."""
 
 
 def is_whole(n: int, columns: int, outputs: int) -> bool:

@@ -46,18 +46,20 @@ def solve(
     budget: int | None = None,
     until: int | None = None,
     slots: bool = False,
+    few: bool = False,
 ) -> Trail:
     """The minimisers at descending strengths, with no derivatives attached.
 
     With a `budget`, the trail ends after the first strength that keeps more penalised columns than that. With
-    `until` it ends after that many strengths. With `slots` its points may be left as `Slots`.
+    `until` it ends after that many strengths. With `slots` its points may be left as `Slots`. `few` says that
+    the support is likely to be small.
     """
     inputs = (task.sample, setup, lams, start, task.tol, task.max_steps, task.solver)
     traced = is_traced(inputs) and is_traced(inputs := frozen(inputs))
     sample, setup, lams, start, tol, max_steps, solver = inputs
     risk, trail, fuel = setup.shell.risk, None, _steps_between_pauses(sample, setup)
     task = dataclasses.replace(task, solver=solver, tol=tol, max_steps=max_steps)
-    for stage in route(task, isinstance(risk, GramRisk), spectrum, traced):
+    for stage in route(task, isinstance(risk, GramRisk), spectrum, traced, few):
         if not stage.suits(trail):
             continue
         if trail is None:

@@ -1,5 +1,7 @@
 """Each route, and each handover between its stages, ends at the optimum."""
 
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from scipy.special import expit
 
 import regjax as rj
 from regjax import precision
-from regjax.fitting import route
+from regjax.fitting import route, run
 
 
 @pytest.fixture
@@ -42,6 +44,18 @@ def worst_violation(X, y, path, size=1, mean=lambda eta: eta):
     norms = np.linalg.norm(groups, axis=2, keepdims=True)
     inside = np.abs(pull - size**0.5 * groups / np.where(norms > 0, norms, 1)).max(axis=2)
     return np.where(norms[..., 0] > 0, inside, np.linalg.norm(pull, axis=2) - size**0.5).max()
+
+
+@pytest.mark.parametrize(("lam", "count"), [(0.3, 1), (1e-3, 1), (1e-3, 2)])
+def test_one_fit_on_many_columns_tries_a_few_of_them_if_few_pull_at_first(lam, count, stages, monkeypatch):
+    if count == 2:  # a wrong guess
+        monkeypatch.setattr(run, "_few_pull", lambda *_: True)
+    random = np.random.default_rng(0)
+    X = random.normal(size=(900, 780))
+    y = X[:, :4] @ [2, -1, 1, -2] + random.normal(size=900)
+    fit = rj.fit(X, y, lam, standardize=False)
+    as_path = SimpleNamespace(coef=fit.coef[None], intercept=fit.intercept[None], lams=[lam])
+    assert stages == ["Exact"] * count and worst_violation(X, y, as_path) < 1e-8 and fit.gap < 1e-10
 
 
 def test_newton_takes_over_groups_that_are_too_collinear_for_gradient_steps(stages):
