@@ -30,9 +30,24 @@ def on_threads(function: Callable[[S], T], pieces: Sequence[S]) -> Iterator[T]:
         with np.errstate(all="ignore"):
             return function(piece)
 
+    count = workers()
     # The limit is the whole process's, so two calls at once could leave it at 1.
-    with _in_use, _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(workers()) as pool:
-        yield from (pool.map if len(pieces) > 1 else map)(quiet, pieces)
+    with _in_use, _libraries().limit(limits=1, user_api="blas"):
+        # The caller takes a share, and any piece that no helper has begun. So a forked process, with none, gets by.
+        futures = [_helpers().submit(quiet, piece) if i % count else None for i, piece in enumerate(pieces)]
+        try:
+            for i, piece in enumerate(pieces):
+                future, futures[i] = futures[i], None
+                yield quiet(piece) if future is None or future.cancel() else future.result()
+        finally:
+            for future in filter(None, futures):
+                future.cancel()
+
+
+@functools.cache
+def _helpers() -> ThreadPoolExecutor:
+    """They are kept, since starting a thread on busy cores can take a millisecond."""
+    return ThreadPoolExecutor(max(workers() - 1, 1), "regjax")
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """A trail's points as their working sets found them, which takes far less memory than rows as long as X's."""
 
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -39,25 +40,27 @@ class Slots(Node):
     def used(self) -> Bool[np.ndarray, "width"]:
         """The coordinates that some point does not hold at zero."""
         used = np.zeros(self.width, bool)
-        used[np.asarray(self.index)[self._filled()]] = True
+        used[self._entries[1]] = True
         return used
 
     def take(self, index: Int[np.ndarray, "m"] | None = None) -> Float[np.ndarray, "L m ..."]:
         """The points over all the coordinates, or over some that include those `used`."""
-        values, filled = np.asarray(self.values), self._filled()
-        places = np.asarray(self.index)[filled]
+        rows, places, values = self._entries
         if index is not None:
             slot = np.empty(self.width, int)
             slot[index] = np.arange(len(index))
             places = slot[places]
-        shape = (len(values), self.width if index is None else len(index), *values.shape[2:])
+        shape = (len(self.values), self.width if index is None else len(index), *values.shape[1:])
         points = aligned(shape, values.dtype, np.zeros)
-        points[np.nonzero(filled)[0], places] = values[filled]
+        points[rows, places] = values
         return points
 
-    def _filled(self) -> Bool[np.ndarray, "L k"]:
-        filled = np.asarray(self.values) != 0
-        return filled if filled.ndim == 2 else filled.any(axis=2)
+    @functools.cached_property
+    def _entries(self) -> tuple[Int[np.ndarray, "e"], Int[np.ndarray, "e"], Float[np.ndarray, "e ..."]]:
+        """The point, the coordinate and the value of all that is not zero."""
+        values, index = np.asarray(self.values), np.asarray(self.index)
+        filled = np.flatnonzero(values != 0 if values.ndim == 2 else values.any(axis=2))
+        return filled // index.shape[1], index.ravel()[filled], values.reshape(index.size, *values.shape[2:])[filled]
 
 
 def stored(points: Array | Slots, places: Int[Array, "B"], index: Int[Array, "k"], values: Array) -> Array | Slots:
