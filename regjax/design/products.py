@@ -14,6 +14,7 @@ LEAST_CHUNK = 512
 CHUNK_BYTES = 2**21
 ACCELERATED_CHUNK = 2**15
 PANEL = 128
+FEW_TERMS = 5e7
 TILE = 32
 """The columns of a product that XLA's kernels make at a time."""
 
@@ -44,7 +45,7 @@ def gram_in_chunks(chunk: Callable[[Array, int], Array], width: int, weights: Fl
         // (ACCELERATED_CHUNK if accelerated() else max(LEAST_CHUNK, CHUNK_BYTES // (width * weights.dtype.itemsize)))
     )
     size = -(-n // count)
-    panels = 1 if accelerated() else min(max(round(width / PANEL), 1), 4)
+    panels = 1 if accelerated() or n * width**2 < FEW_TERMS else min(max(round(width / PANEL), 1), 4)
     edges = list(pairwise([TILE * round(width * i / panels / TILE) for i in range(panels)] + [width]))
 
     @jax.checkpoint  # or differentiation keeps every chunk
@@ -58,5 +59,7 @@ def gram_in_chunks(chunk: Callable[[Array, int], Array], width: int, weights: Fl
         ]
 
     sums = lax.fori_loop(0, count, add, [jnp.zeros((high - low, high), weights.dtype) for low, high in edges])
+    if panels == 1:
+        return sums[0]
     lower = jnp.concatenate([jnp.pad(total, ((0, 0), (0, width - total.shape[1]))) for total in sums])
     return jnp.where(jnp.tri(width, dtype=bool), lower, lower.T)

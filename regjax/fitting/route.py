@@ -46,6 +46,8 @@ class Stage(Node):
     spectrum: Spectrum | None = None
     slotted: bool = dataclasses.field(default=False, metadata={"static": True})
     """Whether a trail that it begins keeps its points as `Slots`."""
+    spare: Any = None
+    """Which columns its working sets can do without."""
 
     def suits(self, trail: Trail | None) -> bool:
         """Whether it might get further than the stages that left this trail."""

@@ -18,6 +18,7 @@ from jaxtyping import Array, Float
 from regjax import precision
 from regjax.arguments import frozen, is_traced
 from regjax.design.sharded import Sharded
+from regjax.fitting.copies import spare_copies
 from regjax.fitting.model import Task
 from regjax.fitting.route import FEW_ROWS, Stage, route
 from regjax.fitting.sample import Sample
@@ -59,9 +60,12 @@ def solve(
     sample, setup, lams, start, tol, max_steps, solver = inputs
     risk, trail, fuel = setup.shell.risk, None, _steps_between_pauses(sample, setup)
     task = dataclasses.replace(task, solver=solver, tol=tol, max_steps=max_steps)
+    spare = functools.cache(lambda: spare_copies(sample, setup))
     for stage in route(task, isinstance(risk, GramRisk), spectrum, traced, few):
         if not stage.suits(trail):
             continue
+        if stage.capacity is not None and len(lams) > 1:
+            stage = dataclasses.replace(stage, spare=spare())
         if trail is None:
             stage = dataclasses.replace(stage, slotted=stage.capacity is not None and _on_host(sample, lams))
         else:
@@ -171,7 +175,7 @@ def extended(
         trail = spectral_walk(problem, stage.solver, lams, trail, limits, stage.spectrum)
     elif stage.capacity is not None:
         state = first_promise(problem, lams, trail, gradient) if state is None else state
-        trail, state = screened_walk(problem, stage.solver, lams, trail, limits, state, stage.capacity)
+        trail, state = screened_walk(problem, stage.solver, lams, trail, limits, state, stage.capacity, stage.spare)
         stuck = outgrown(trail.x, state, stage.capacity)
     else:
         if stage.solver.lays_out:

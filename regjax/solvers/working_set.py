@@ -10,9 +10,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from regjax.design import Design
 from regjax.objective.problem import Problem
-from regjax.objective.regulariser import Elastic, Folded, Kinked, Regulariser
+from regjax.objective.regulariser import Folded, Kinked, Regulariser
 from regjax.objective.risk import Point, RowRisk, Scalar
-from regjax.precision import epsilon
 from regjax.solvers.base import Solver
 from regjax.solvers.slots import stored
 from regjax.solvers.walk import Limits, Trail, walk
@@ -71,16 +70,6 @@ def _largest(promise: Promise, count: int) -> Int[Array, "count"]:
     return jnp.nonzero((keys > least) | tied, size=count)[0].astype(jnp.int32)
 
 
-def _spare_copies(risk: RowRisk, penalty: Elastic) -> Bool[Array, "1+p"]:
-    """All but one of each set of columns that look the same to a lasso, judged by their products with one vector."""
-    probe = jnp.sin(jnp.arange(len(risk.y), dtype=risk.weights.dtype) ** 1.5) * risk.weights
-    marks = jnp.abs(risk.design.transposed_times(probe)) / (1 + _by_column(penalty.l1))
-    places, room = jnp.arange(len(marks), dtype=jnp.int32), 8 * len(marks) + 1
-    slots = lax.bitcast_convert_type(marks.astype(jnp.float32), jnp.uint32) % room
-    kept = jnp.zeros(room, places.dtype).at[slots].set(places)[slots]
-    return (kept != places) & (jnp.abs(marks[kept] - marks) <= 64 * epsilon() * marks)
-
-
 def first_promise(problem: Problem, lams: Float[Array, "L"], trail: Trail, gradient: Point | None = None) -> Promise:
     """The promise at the trail's start, where the risk's `gradient` may be known."""
     gradient = problem.risk.value_and_grad(trail.x)[1] if gradient is None else gradient
@@ -105,21 +94,17 @@ def screened_walk(
     limits: Limits,
     promise: Promise,
     capacity: int,
+    spare: Bool[Array, "1+p"] | None = None,
 ) -> tuple[Trail, Promise]:
     """`walk` on working sets of `capacity` columns. It stops short if the support outgrows them.
 
     Each round solves a block of strengths on one working set, and keeps those that come before the first at which a
-    column outside the set violates its optimality condition.
+    column outside the set violates its optimality condition. A `spare` column is taken only if no other will do.
     """
     risk, penalty = problem.risk, problem.regulariser
     assert isinstance(risk, RowRisk)
     block = jnp.arange(min(_block(solver, penalty, risk.design), len(lams)), dtype=jnp.int32)
-    # A lasso needs only one of a column's copies, and the rest would crowd out other candidates.
-    spare = (
-        _spare_copies(risk, penalty)
-        if isinstance(penalty, Elastic) and penalty.plain and len(lams) > 1
-        else jnp.zeros((), bool)
-    )
+    spare = jnp.zeros((), bool) if spare is None else spare
 
     def play(carry: tuple[Trail, Promise, Array]) -> tuple[Trail, Promise, Array]:
         trail, promise, spent = carry
