@@ -14,7 +14,7 @@ from regjax.bayes.marginal import log_evidence, maximise, read_inference
 from regjax.fitting.functions import path_of
 from regjax.fitting.model import Keywords, read_strengths
 from regjax.fitting.results import Fit
-from regjax.fitting.sample import read_rows
+from regjax.fitting.shifting import read_rows
 from regjax.fitting.target import read_weights
 from regjax.objective.units import Units
 from regjax.precision import compiled

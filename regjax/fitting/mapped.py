@@ -10,6 +10,7 @@ from regjax.design.memory import require_memory
 from regjax.design.streamed import Streamed
 from regjax.design.tiles import Tiles
 from regjax.fitting.compressed import refuse_entry
+from regjax.fitting.shifting import typical_row
 from regjax.fitting.sizes import MAX_WHOLE
 from regjax.precision import working_dtype
 
@@ -55,7 +56,7 @@ class Mapped(np.ndarray):
     def shifted(self, rows: Int[np.ndarray, "3"] | None) -> tuple[Streamed, Float[np.ndarray, "p"]]:
         """The checked design of X less the median of these rows, if any, and that median."""
         matrix, square = self.matrix, 0.0
-        origin = np.zeros(self.shape[1]) if rows is None else np.sort(matrix[rows].astype(float), axis=0)[1]
+        origin = np.zeros(self.shape[1]) if rows is None else typical_row(matrix, rows)
         with np.errstate(invalid="ignore", over="ignore"):
             for _, _, tile in (tiles := Tiles(matrix, origin)):
                 square += np.einsum("ij,ij->", tile, tile)

@@ -13,7 +13,7 @@ from regjax.design import Design
 from regjax.design.threads import on_threads
 from regjax.design.tiles import CACHED_ENTRIES
 from regjax.fitting.columns import Columns
-from regjax.fitting.sample import read_rows, stays_on_host
+from regjax.fitting.shifting import read_rows, stays_on_host
 from regjax.fitting.target import read_offset
 from regjax.precision import compiled
 

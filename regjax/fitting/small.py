@@ -14,8 +14,9 @@ from regjax.fitting.report import conclude
 from regjax.fitting.results import Estimates
 from regjax.fitting.route import EXACT, NEWTON, Stage, has_zero, is_exact, is_usual, uses_gram
 from regjax.fitting.run import Solved, report_doubts
-from regjax.fitting.sample import SMALL_ENTRIES, Sample
+from regjax.fitting.sample import Sample
 from regjax.fitting.setup import set_up
+from regjax.fitting.shifting import SMALL_ENTRIES
 from regjax.fitting.stages import extended
 from regjax.precision import compiled, untransformed
 from regjax.solvers.verdicts import announce

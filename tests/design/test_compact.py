@@ -11,12 +11,12 @@ from numpy.testing import assert_allclose
 import regjax as rj
 from regjax.design import compact
 from regjax.design.compact import Compact
-from regjax.fitting import levels, sample
+from regjax.fitting import levels, shifting
 
 
 @pytest.fixture
 def all_large(monkeypatch):
-    monkeypatch.setattr(sample, "SPARE_ENTRIES", 0)
+    monkeypatch.setattr(shifting, "SPARE_ENTRIES", 0)
     monkeypatch.setattr(levels, "SPARE_ENTRIES", 0)
     monkeypatch.setattr(compact, "CHUNK_ENTRIES", 2**18)
 

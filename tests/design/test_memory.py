@@ -11,7 +11,7 @@ import scipy.sparse as sp
 import regjax as rj
 from regjax.design import Dense, Standardised, base
 from regjax.design.memory import aligned
-from regjax.fitting import levels, sample
+from regjax.fitting import levels, shifting
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_a_large_dense_matrix_is_never_copied_for_products_or_a_gram_matrix():
 @pytest.mark.parametrize("library", [pd, pl])
 def test_a_large_frame_is_shifted_where_it_was_encoded_and_stays_as_it_was(library, monkeypatch):
     monkeypatch.setattr(levels, "SPARE_ENTRIES", 0)
-    monkeypatch.setattr(sample, "scratch", None)  # which would make a second copy
+    monkeypatch.setattr(shifting, "scratch", None)  # which would make a second copy
     X = np.random.default_rng(0).normal(size=(40, 35))
     frame = library.DataFrame({f"x{j}": column.copy() for j, column in enumerate(X.T)})
     found = rj.problem(frame, X[:, 0], 0.1)
