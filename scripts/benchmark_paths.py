@@ -34,7 +34,8 @@ def run(name: str, libraries: dict[str, tuple], folds: int, limit: float) -> flo
     race = Race(job, job.grid(1e-3 if n > p else 1e-2), libraries, limit)
     ours, *peers = timings = [race.timed(library, folds) for library in libraries]
     ratio = min(peer.best for peer in peers) / ours.best
-    print_row(f"{name} {n:,}×{p:,}", f"{ours.first:.1f}", *(milliseconds(t.best) for t in timings), f"{ratio:.1f}")
+    first = f"{ours.first:.1f} ({ours.compiling:.1f})"
+    print_row(f"{name} {n:,}×{p:,}", first, *(milliseconds(t.best) for t in timings), f"{ratio:.1f}")
     return ratio
 
 
@@ -45,5 +46,5 @@ if __name__ == "__main__":
     add_peers(parser)
     options = parser.parse_args()
     libraries = commands(options)
-    print_header("job", "regjax's first call, s", *(f"{library}, ms" for library in libraries), "ratio")
+    print_header("job", "regjax's first call (XLA's part), s", *(f"{library}, ms" for library in libraries), "ratio")
     print_mean([run(name, libraries, options.folds, options.limit) for name in options.jobs])

@@ -20,6 +20,12 @@ from threadpoolctl import threadpool_limits
 
 LIBRARY = sys.argv[1]
 Fits = tuple[np.ndarray, np.ndarray]  # intercepts and coefficients, a row for each strength
+COMPILING: list[float] = []  # XLA's seconds for each function of this job
+
+
+def note_compiling(event: str, seconds: float, **_: Any) -> None:
+    if event.endswith("backend_compile_duration"):
+        COMPILING.append(seconds)
 
 
 def by_regjax(X: Any, loss: str, penalty: str, tol: float, labels: np.ndarray | None) -> Callable[..., Fits]:
@@ -160,6 +166,7 @@ def read(folder: Path) -> tuple[Any, np.ndarray, np.ndarray]:
         import jax
 
         jax.clear_caches()  # so that each job's first call compiles everything
+        COMPILING.clear()
     return X, numbers("y").reshape(n, -1).squeeze(), numbers("lams")
 
 
@@ -189,7 +196,11 @@ def give_up(*_: Any) -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGALRM, give_up)
-    if LIBRARY != "regjax":
+    if LIBRARY == "regjax":
+        import jax
+
+        jax.monitoring.register_event_duration_secs_listener(note_compiling)
+    else:
         warnings.simplefilter("ignore")
         warnings.showwarning = lambda *_, **__: None
     for line in sys.stdin:
@@ -203,6 +214,7 @@ if __name__ == "__main__":
                 seconds = time.perf_counter() - start
                 signal.setitimer(signal.ITIMER_REAL, 0)
             np.concatenate([intercepts[:, None], coefs], axis=1).tofile(Path(folder, "answer"))
+            np.sum(COMPILING).tofile(Path(folder, "compiling"))
         except (OutOfTime, SystemError):  # Numba turns the one into the other
             if signal.getitimer(signal.ITIMER_REAL)[0]:
                 raise

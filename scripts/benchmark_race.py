@@ -67,6 +67,8 @@ class Timing:
 
     first: float = np.inf
     best: float = np.inf
+    compiling: float = 0.0
+    """XLA's part of regjax's first call."""
 
 
 class Race:
@@ -117,6 +119,7 @@ class Race:
         else:
             limit, tols = min(self.limit, 3 * to_beat), LOOSEST[library] * 0.1 ** np.arange(7)
             first = self._call(library, 1e-4, PATIENCE, count=5)
+        compiling = np.fromfile(self.folder / "compiling")[0] if library == "regjax" else 0.0
         for tol in tols:
             seconds = self._call(library, tol, limit)
             if seconds > limit:
@@ -127,7 +130,7 @@ class Race:
                 threads = int(times[0] < times[1])
                 while len(times) < 6 and sum(times) < 1:
                     times.append(self._call(library, tol, limit, folds, threads=threads))
-                return Timing(first, min(times))
+                return Timing(first, min(times), compiling)
         return Timing(first)
 
 

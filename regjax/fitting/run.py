@@ -152,7 +152,7 @@ def _require_room(task: Task, lams: Any) -> None:
 def _few_pull(setup: Setup, lam: float) -> bool:
     """Whether the columns that violate their optimality conditions at the null model leave room in `FEW`."""
     gradient, rates = np.asarray(setup.null_gradient), np.asarray(cast(Elastic, setup.shell.regulariser).l1)
-    return np.count_nonzero(np.abs(gradient) > lam * rates) < 0.75 * FEW
+    return int(np.count_nonzero(np.abs(gradient) > lam * rates)) < 0.75 * FEW
 
 
 def _descending(lams: Any) -> tuple[Any, Any]:

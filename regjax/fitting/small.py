@@ -65,4 +65,5 @@ def _one(
     spectrum = spectrum_of(sample, model, setup, zero) if factorised else None
     stage, limits = Stage(NEWTON, spectrum=spectrum), Limits(tol, NEWTON.max_steps, 1)
     solved = Solved(setup, lams, extended(sample, setup, stage, lams, None, None, limits)[0], spectrum, None)
-    return *conclude(sample, model, *solved, zeros=zero, traced=False, single=True), solved
+    estimates, separated = conclude(sample, model, *solved, zeros=zero, traced=False, single=True)
+    return estimates, separated, solved

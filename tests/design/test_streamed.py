@@ -20,7 +20,7 @@ LAMS = np.array([0.3, 0.1, 0.03])
 @pytest.fixture
 def in_file(tmp_path, monkeypatch):
     monkeypatch.setattr(mapped, "LOADED_ENTRIES", 0)
-    monkeypatch.setattr("regjax.fitting.sample.SMALL_ENTRIES", 0)
+    monkeypatch.setattr("regjax.fitting.shifting.SMALL_ENTRIES", 0)
     monkeypatch.setattr(tiles, "TILE_ENTRIES", 100)
 
     def save(X):
