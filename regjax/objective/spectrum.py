@@ -96,7 +96,8 @@ def factorise(
 
     `precise` takes the singular values of ill-conditioned rows. That is slower than the eigenvalues of their smaller
     Gram matrix, but keeps twice the digits, which matters at lam = 0. A spectrum that is `only` for one strength may be
-    no more than a basis in which the squared loss's closed form and degrees of freedom hold there.
+    no more than a basis in which the squared loss's closed form and degrees of freedom hold there. Its values
+    are NaN where that would lose digits.
     """
     risk = problem.risk
     moves = (problem.regulariser.lower < problem.regulariser.upper).reshape(len(metric), -1).any(axis=1)
@@ -121,7 +122,8 @@ def factorise(
 
     if isinstance(risk, GramRisk) or (len(root) <= len(weights) and not precise):
         gram = risk.gram if isinstance(risk, GramRisk) else risk.design.gram(weights)
-        values, vectors = _axes((gram - cross.T @ regression) * root * root[:, None], only)
+        matrix = (gram - cross.T @ regression) * root * root[:, None]
+        values, vectors = _positive_eigh(matrix) if only is None else _axes_at(matrix, only, jnp.diag(gram) * root**2)
     elif precise:
         residuals = risk.design.columns() - regression.T @ unpenalised
         rank = jnp.minimum(jnp.sum(root > 0), jnp.sum(weights > 0) - jnp.sum(own_values > 0))
@@ -133,8 +135,14 @@ def factorise(
             return risk.design.columns(some).T - unpenalised.T @ regression[:, some]
 
         kernel, scale = gram_in_chunks(residuals_from, len(weights), root**2), jnp.sqrt(weights)
-        values, vectors = _axes(kernel * scale * scale[:, None], only)
-        vectors *= scale[:, None] * (lax.rsqrt(jnp.where(values > 0, values, 1)) if only is None else 1)
+        matrix = kernel * scale * scale[:, None]
+        if only is None:
+            values, vectors = _positive_eigh(matrix)
+            vectors *= lax.rsqrt(jnp.where(values > 0, values, 1))
+        else:  # Woodbury's identity divides by the strength, so that must stand well clear of rounding
+            values, vectors = _axes_at(matrix, only, jnp.diag(matrix))
+            values = jnp.where(only > epsilon() ** 0.5 * jnp.trace(matrix), values, jnp.nan)
+        vectors *= scale[:, None]
         vectors -= (unpenalised * weights).T @ (inverse @ (unpenalised @ vectors))
         parts = vectors, *spectrum_parts(values), root**2, index, own * chosen[:, None], regression * chosen[:, None]
         if only is not None:
@@ -194,19 +202,19 @@ def _positive_eigh(matrix: Float[Array, "k k"]) -> tuple[Float[Array, "k"], Floa
     return jnp.where(real, values, 0), jnp.where(real, vectors, 0)
 
 
-def _axes(matrix: Float[Array, "k k"], only: Scalar | None) -> tuple[Float[Array, "k"], Float[Array, "k k"]]:
-    """Unit vectors and their curvatures that diagonalise the matrix or, far sooner, just matrix + only·I.
+def _axes_at(
+    matrix: Float[Array, "k k"], lam: Scalar, squares: Float[Array, "k"]
+) -> tuple[Float[Array, "k"], Float[Array, "k k"]]:
+    """Curvatures and unit vectors that diagonalise just matrix + lam·I, which a Cholesky factor gives.
 
-    Where that sum is nearly singular, the curvatures are NaN. A row of zeros is left out.
+    `squares` is the diagonal before anything cancelled in it, and a row with none is left out. If the sum is nearly
+    singular beside those, the curvatures are NaN.
     """
-    if only is None:
-        return _positive_eigh(matrix)
-    live = jnp.diag(matrix) > 0
-    diagonal = jnp.where(live, jnp.diag(matrix) + only, 1)
-    inverse = inverse_factor(jnp.where(jnp.eye(len(live), dtype=bool), diagonal, matrix))
-    squares, inflation = jnp.sum(inverse**2, axis=1), jnp.sum(inverse**2 * diagonal)
-    values = jnp.maximum(1 / squares - only, epsilon() * only) * live
-    return jnp.where(inflation < epsilon() ** -0.5, values, jnp.nan), inverse.T * (live * lax.rsqrt(squares))
+    live = squares > 0
+    inverse = inverse_factor(matrix + jnp.diag(jnp.where(live, lam, 1)))
+    lengths, inflation = jnp.sum(inverse**2, axis=1), jnp.sum(inverse**2 * squares)
+    values = jnp.maximum(1 / lengths - lam, epsilon() * lam) * live
+    return jnp.where(inflation < epsilon() ** -0.5, values, jnp.nan), inverse.T * (live * lax.rsqrt(lengths))
 
 
 def clearly() -> float:

@@ -36,7 +36,7 @@ from regjax.progress import Progress
 
 def reweighted(task: Task, weights: Float[Any, "n"]) -> Task:
     """The task under other weights. A subset is a weight of zero on the other rows, so shapes never change."""
-    return dataclasses.replace(task, sample=dataclasses.replace(task.sample, weights=weights))
+    return dataclasses.replace(task, sample=dataclasses.replace(task.sample, weights=weights, products=None))
 
 
 def under_penalty(task: Task, penalty: Penalty) -> Task:

@@ -5,6 +5,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float
 
 from regjax.design import Block
@@ -14,6 +15,7 @@ from regjax.objective.regulariser import Elastic
 from regjax.objective.risk import Point, RowRisk, Scalar
 from regjax.objective.spectrum import Spectrum
 from regjax.penalties.factors import by_column
+from regjax.precision import epsilon
 from regjax.solvers.base import Solver
 from regjax.solvers.walk import Limits, Trail, walk
 
@@ -49,10 +51,14 @@ def spectral_walk(
 
 
 def _closed_form(problem: Problem, spectrum: Spectrum, lam: Scalar) -> Point:
-    x = jnp.zeros_like(problem.start)
-    for _ in range(2):  # the second round removes the factorisation's rounding
-        x -= spectrum.solve(problem.risk, problem.at(lam).smooth_value_and_grad(x)[1], lam)
-    return x
+    """Newton's step, taken again to remove its rounding, and twice more if the curvatures lie far apart."""
+
+    def refined(_: Array, x: Point) -> Point:
+        return x - spectrum.solve(problem.risk, problem.at(lam).smooth_value_and_grad(x)[1], lam)
+
+    values = spectrum.values
+    faint = jnp.any((values > 0) & (values + lam < epsilon() ** 0.75 * jnp.max(values)))
+    return lax.fori_loop(0, jnp.where(faint, 4, 2), refined, jnp.zeros_like(problem.start))
 
 
 def _in_basis(problem: Problem, risk: RowRisk, spectrum: Spectrum) -> Problem:

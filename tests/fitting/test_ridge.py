@@ -75,6 +75,21 @@ def test_one_large_fit_matches_the_closed_form_with_a_copy_and_a_constant_among_
     assert fit.df == pytest.approx(shrunk @ d, abs=1e-9)
 
 
+def test_a_faint_ridge_on_independent_rows_has_the_least_norm():
+    X, y = sample("squared", 130, 300)
+    fit = rj.fit(X, y, 1e-18, intercept=False, standardize=False, **RIDGE)
+    np.testing.assert_allclose(fit.coef, np.linalg.pinv(X) @ y, atol=1e-11)
+
+
+@pytest.mark.parametrize("lam", [0, 1e-14])
+def test_a_penalised_combination_of_free_columns_gets_nothing(lam):
+    X, y = sample("squared", 300, 140)
+    X[:, -1] = 0.3 * X[:, 0] - 0.7 * X[:, 1]
+    fit = rj.fit(X, y, lam, penalty=rj.penalties.Ridge(factors=np.r_[0, 0, np.ones(138)]))
+    expected = np.linalg.lstsq(np.column_stack([np.ones(300), X[:, :-1]]), y)[0]
+    np.testing.assert_allclose(fit.coef, [*expected[1:], 0], atol=1e-10)
+
+
 @pytest.mark.parametrize(("shape", "lam"), [((300, 140), 0), ((300, 140), 0.3), ((140, 300), 0.3)])
 def test_a_cholesky_factor_serves_weights_free_columns_and_several_targets(shape, lam, monkeypatch):
     calls, factorise = [], factorising.spectrum_of
@@ -103,9 +118,10 @@ def test_one_large_glm_fit_factorises_only_if_gradients_are_slow(spread, factori
     assert len(calls) == factorisations
 
 
-@pytest.mark.parametrize("least", [1, 1e-2, 4e-3, 1e-3, 1e-9])
-def test_least_squares_keeps_its_digits_on_either_side_of_the_choice_of_factorisation(least):
+@pytest.mark.parametrize("least", [1, 1e-2, 4e-3, 1e-3, 1e-9, 1e-11])
+@pytest.mark.parametrize(("n", "p"), [(60, 4), (300, 140)])
+def test_least_squares_keeps_its_digits_on_either_side_of_the_choice_of_factorisation(least, n, p):
     random = np.random.default_rng(0)
-    U = np.linalg.qr(np.column_stack([np.ones(60), random.normal(size=(60, 4))]))[0][:, 1:]
-    X, coef = U * np.geomspace(1, least, 4) @ np.linalg.qr(random.normal(size=(4, 4)))[0], np.arange(1.0, 5)
+    U = np.linalg.qr(np.column_stack([np.ones(n), random.normal(size=(n, p))]))[0][:, 1:]
+    X, coef = U * np.geomspace(1, least, p) @ np.linalg.qr(random.normal(size=(p, p)))[0], np.linspace(1, 4, p)
     np.testing.assert_allclose(rj.fit(X, X @ coef, 0, standardize=False, **RIDGE).coef, coef, atol=1e-14 / least)
