@@ -74,7 +74,7 @@ def run(
     setup = set_up(task.sample, task.model, uses_gram(task, lams) and not sifts, products)
     spectrum = order = None
     start = _start(task, setup, LENGTH if lams is None else len(lams))
-    if diagonalises(task, lams):
+    if diagonalises(task, lams, single):
         quick = first_order(task, lams) if single else None
         if quick and np.all((trail := solve(quick, setup, lams, None, start)).optimal):
             return Solved(setup, lams, trail, None, None)

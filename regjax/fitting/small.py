@@ -41,7 +41,8 @@ def at_once(task: Task, lams: Any, single: bool = False) -> tuple[Estimates, Fre
         return estimates, None
     if not (single and model.elastic and p < MANY_COLUMNS):
         return None
-    estimates, separated, solved = _one(sample, model, lams, task.tol, gram, diagonalises(task, lams), has_zero(lams))
+    factorised = diagonalises(task, lams, single)
+    estimates, separated, solved = _one(sample, model, lams, task.tol, gram, factorised, has_zero(lams))
     if not np.asarray(solved.trail.optimal).all():
         return None
     solved = solved._replace(lams=lams)
