@@ -15,6 +15,7 @@ CHUNK_BYTES = 2**21
 ACCELERATED_CHUNK = 2**15
 PANEL = 128
 FEW_TERMS = 5e7
+"""With fewer terms than this, cutting and joining panels costs more than the symmetry saves."""
 TILE = 32
 """The columns of a product that XLA's kernels make at a time."""
 

@@ -29,11 +29,14 @@ MANY_ENTRIES = 2**20
 
 
 def diagonalises(task: Task, lams: Any, single: bool = False) -> bool:
-    """Whether one factorisation serves the whole grid: under a quadratic penalty, or with no penalty at all."""
+    """Whether one factorisation serves the whole grid: under a quadratic penalty, or with no penalty at all.
+
+    For a `single` ridge GLM on few columns, the change of basis would take longer than it saves.
+    """
     model, unpenalised = task.model, isinstance(lams, np.ndarray) and not lams.any()
     (n, p), outputs = task.sample.X.shape, math.prod(model.loss.outputs(task.sample.y))
-    narrow = model.ridge and outputs == 1 and p < min(n, MANY_COLUMNS) and untransformed()
-    if single and narrow and not (model.loss.quadratic or unpenalised):  # a change of basis would outlast Newton
+    slim = model.ridge and outputs == 1 and p < min(n, MANY_COLUMNS) and untransformed()
+    if single and slim and not (model.loss.quadratic or unpenalised):
         return False
     quadratic = model.ridge or (isinstance(model.penalty, Tikhonov) and p <= MAX_CAPACITY)
     fits = outputs == 1 or model.loss.quadratic or (not unpenalised and min(n, p) * outputs <= MAX_WHOLE)
